@@ -1,0 +1,1 @@
+"""OpenAI's multi-agent Responses API, self-hosted, for any model."""

@@ -1,0 +1,49 @@
+"""A tool call's arguments, as they arrive in fragments."""
+
+import re
+
+import msgspec
+
+_STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
+_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Arguments:
+    """Follows nesting, so that a call can run the moment that its object closes."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._fragments: list[str] = []
+        self._depth = 0
+        self._in_string = False
+        self._escaped = False
+
+    def feed(self, fragment: str) -> str:
+        """Take the fragment up to the object's end, and return what follows that."""
+        if self.closed or not fragment:
+            return fragment
+        start, end, self._escaped = int(self._escaped), len(fragment), False
+        for match in _STRUCTURE.finditer(fragment, start):
+            mark = match[0]
+            if mark == "\\":
+                self._escaped = True
+            elif mark == '"':
+                self._in_string = not self._in_string
+            elif not self._in_string and mark in "{}":
+                self._depth += 1 if mark == "{" else -1
+                if self._depth == 0:
+                    self.closed, end = True, match.end()
+                    break
+        self._fragments.append(fragment[:end])
+        return fragment[end:]
+
+    def value(self) -> str | None:
+        """The JSON object, or None if the text is not one. No text at all means no arguments."""
+        text = "".join(self._fragments).strip()
+        if text in ("", "null"):
+            return "{}"
+        try:
+            _object.decode(text)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return text

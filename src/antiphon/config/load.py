@@ -1,0 +1,129 @@
+"""Reading the config file, and saying exactly what is wrong with it."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+from urllib.parse import urlsplit
+
+import msgspec
+import platformdirs
+
+from antiphon.config.schema import EMBEDDED, PRESETS, Backend, Config, Table
+from antiphon.wire.errors import locate
+
+
+class ConfigError(Exception):
+    """A setting that the operator must change. The message names it and the fix."""
+
+
+def home() -> Path:
+    """The folder for the database and the sealing key, which is created if it is missing."""
+    path = Path(os.environ.get("ANTIPHON_HOME") or platformdirs.user_data_path("antiphon")).expanduser()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"Cannot create {path}: {error.strerror}. Set ANTIPHON_HOME.") from None
+    return path
+
+
+def secret(variable: str, key: str) -> str:
+    """The value of the environment variable that the setting `key` names. Raises `ConfigError`."""
+    value = os.environ.get(variable, "").strip()
+    if not value or not value.isprintable():
+        raise ConfigError(f"{key} names an environment variable that is unset or unusable. Export it.")
+    return value
+
+
+def load(path: Path | None = None, *, backend: str | None = None, model: str | None = None) -> Config:
+    """Read the file, if any, and add the command line's options. Raises `ConfigError`."""
+    try:
+        config: Config = _convert(_read(path) if path else {}, Config, "")
+        if backend:
+            check_url(backend, "--backend")
+            key = "ANTIPHON_BACKEND_KEY" if os.environ.get("ANTIPHON_BACKEND_KEY") else None
+            config.backend = "--backend"
+            config.backends["--backend"] = Backend(url=backend, api_key_env=key)
+        config.model = model or config.model
+        _check(config)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}" if path else str(error)) from None
+    return config
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError("is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"is not valid TOML: {error}.") from None
+
+
+def _convert(value: Any, kind: Any, key: str) -> Any:
+    """Convert key by key, since msgspec's own messages leave out the names of tables."""
+    if isinstance(value, dict) and get_origin(kind) is dict:
+        return {name: _convert(entry, get_args(kind)[1], f"{key}.{name}") for name, entry in value.items()}
+    if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Table):
+        fields = {field.name: field for field in msgspec.structs.fields(kind)}
+        prefix = f"{key}." if key else ""
+        for name in value:
+            if name not in fields:
+                raise ConfigError(f"unknown key '{prefix}{name}'. {_suggest(name, fields)}")
+        for name, field in fields.items():
+            if field.required and name not in value:
+                raise ConfigError(f"'{prefix}{name}' is missing. Add it under [{key}].")
+        return kind(**{name: _convert(value[name], fields[name].type, prefix + name) for name in value})
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        if get_origin(kind) is Literal:
+            raise ConfigError(
+                f"'{key}' cannot be {value!r}. {_suggest(str(value), get_args(kind))}"
+            ) from None
+        path, _, detail = locate(error, key)
+        detail = detail.replace(" | null", "").replace("object", "table")
+        raise ConfigError(f"'{path}' has a wrong value. {detail}.") from None
+
+
+def _suggest(given: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if close := difflib.get_close_matches(given.lower(), choices, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Use one of: {', '.join(choices)}." if choices else "None is defined."
+
+
+def _check(config: Config) -> None:
+    if EMBEDDED in config.backends:
+        raise ConfigError(f"'backends.{EMBEDDED}' takes the embedded model's name. Rename it.")
+    backends, profiles = [*config.backends, EMBEDDED], [*PRESETS, *config.profiles]
+    _refer("backend", config.backend, backends)
+    for name, backend in config.backends.items():
+        check_url(backend.url, f"'backends.{name}.url'")
+        _refer(f"backends.{name}.profile", backend.profile, profiles)
+    for name, model in config.models.items():
+        _refer(f"models.{name}.backend", model.backend, backends)
+        _refer(f"models.{name}.profile", model.profile, profiles)
+        if not (model.backend or config.default_backend):
+            raise ConfigError(f"'models.{name}.backend' is missing. {_suggest('', backends)}")
+    if config.model and config.model not in config.models and not config.default_backend:
+        raise ConfigError(f"the model '{config.model}' has no backend. Add [models.NAME] or set 'backend'.")
+
+
+def _refer(key: str, name: str | None, defined: list[str]) -> None:
+    if name is not None and name not in defined:
+        raise ConfigError(f"'{key}' names {name!r}, which is not defined. {_suggest(name, defined)}")
+
+
+def check_url(url: str, key: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or url.split() != [url]:
+        raise ConfigError(f"{key} must be an http or https URL, such as http://127.0.0.1:11434/v1.")

@@ -1,0 +1,91 @@
+"""The tables of the config file. `docs/configuration.md` describes each key."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+EMBEDDED = "embedded"
+"""The name of the backend that is always there."""
+
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=10**9)]
+
+
+class Table(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Profile(Table):
+    """A backend's quirks. The defaults are what the strictest chat templates accept."""
+
+    strict_roles: bool = True
+    reasoning_field: Literal["echo", "reasoning", "reasoning_content", "none"] = "echo"
+    think_tags: Literal["detect", "open", "off"] = "detect"
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    tool_mode: Literal["native", "constrained"] = "native"
+    flat_teams: bool = False
+    tools_with_schema: bool = False
+    forced_tool_choice: bool = True
+    images: bool = True
+    extra_body: dict[str, Any] = {}
+
+
+PRESETS = {
+    "default": Profile(),
+    "constrained": Profile(tool_mode="constrained"),
+    "ollama": Profile(forced_tool_choice=False),
+    "openai": Profile(
+        strict_roles=False, think_tags="off", max_tokens_field="max_completion_tokens", tools_with_schema=True
+    ),
+}
+
+
+class Backend(Table):
+    url: str
+    api: Literal["chat"] = "chat"
+    api_key_env: str | None = None
+    profile: str = "default"
+    max_concurrent: Count = 512
+    retries: Annotated[int, Meta(ge=0, le=20)] = 4
+    connect_timeout: Seconds = 10
+    idle_timeout: Seconds = 600
+
+
+class Model(Table):
+    backend: str | None = None
+    name: str | None = None
+    context_window: Annotated[int, Meta(ge=1024)] | None = None
+    profile: str | None = None
+
+
+class Embedded(Table):
+    context_window: Annotated[int, Meta(ge=1024)] = 8192
+    slots: Count = 4
+    threads: Count | None = None
+
+
+class Limits(Table):
+    model_calls: Count = 1000
+    shortest_wait: Seconds = 60
+
+
+class Config(Table):
+    backend: str | None = None
+    """The backend that serves a model name which is no alias."""
+    model: str | None = None
+    """The model that stands in for every name which is no alias."""
+    backends: dict[str, Backend] = {}
+    models: dict[str, Model] = {}
+    profiles: dict[str, Profile] = {}
+    embedded: Embedded = field(default_factory=Embedded)
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def default_backend(self) -> str | None:
+        """None if there are several and the operator chose none."""
+        if self.backend or len(self.backends) > 1:
+            return self.backend
+        return next(iter(self.backends), EMBEDDED)
+
+    def profile(self, name: str) -> Profile:
+        return self.profiles.get(name) or PRESETS[name]

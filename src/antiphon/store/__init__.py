@@ -1,0 +1,1 @@
+"""What outlives a request: stored responses, and sealed text in the client's hands."""

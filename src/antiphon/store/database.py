@@ -1,0 +1,127 @@
+"""Running SQL off the event loop, with concurrent writes sharing one commit."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy
+from sqlalchemy import Connection, event
+from sqlalchemy.exc import SQLAlchemyError
+
+from antiphon.config import ConfigError
+from antiphon.store.schema import REVISION
+from antiphon.wire.errors import ApiError
+
+T = TypeVar("T")
+Work = Callable[[Connection], T]
+
+_log = logging.getLogger(__name__)
+
+
+class StoreError(ApiError):
+    def __init__(self, error: SQLAlchemyError) -> None:
+        super().__init__(f"The database failed: {_cause(error)}.", status=503, code="storage_error")
+
+
+class Database:
+    """Opening it brings the schema up to date. Raises `ConfigError`."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._engine = _connect(url)
+            self._migrate()
+        except (SQLAlchemyError, OSError) as error:
+            raise ConfigError(f"Cannot open the database: {_cause(error)}.") from None
+        self._readers = ThreadPoolExecutor(4, "antiphon-read")
+        self._writer = ThreadPoolExecutor(1, "antiphon-write")
+        self._queue: list[tuple[Work[Any], asyncio.Future[Any]]] = []
+        self._committer: asyncio.Task[None] | None = None
+
+    def _migrate(self) -> None:
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            found = None
+            if sqlalchemy.inspect(connection).has_table("alembic_version"):
+                found = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            if found == REVISION:
+                return
+            if found and found > REVISION:
+                raise ConfigError("The database was written by a newer Antiphon. Upgrade to open it.")
+            from alembic import command, config  # Slow to import, and seldom needed.
+
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", "antiphon.store:migrations")
+            command.upgrade(settings, "head")
+
+    async def read(self, work: Work[T]) -> T:
+        """Raises `StoreError`."""
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
+
+    def _read(self, work: Work[T]) -> T:
+        try:
+            with self._engine.connect() as connection:
+                return work(connection)
+        except SQLAlchemyError as error:
+            raise StoreError(error) from error
+
+    def write(self, work: Work[T]) -> asyncio.Future[T]:
+        """Queue `work`, which may be run more than once. Writes commit in order, even if nobody waits.
+
+        The future resolves once the work is durable, or raises `StoreError`.
+        """
+        done = asyncio.get_running_loop().create_future()
+        self._queue.append((work, done))
+        self._committer = self._committer or asyncio.create_task(self._commit_queue())
+        return done
+
+    async def _commit_queue(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._queue:
+            batch, self._queue = self._queue, []
+            results = await loop.run_in_executor(self._writer, self._commit, [work for work, _ in batch])
+            for (_, done), result in zip(batch, results, strict=True):
+                if not done.cancelled():
+                    (done.set_exception if isinstance(result, Exception) else done.set_result)(result)
+        self._committer = None
+
+    def _commit(self, batch: list[Work[Any]]) -> list[Any]:
+        try:
+            with self._engine.begin() as connection:
+                return [work(connection) for work in batch]
+        except Exception as error:
+            if len(batch) > 1:  # One write's fault must not fail the others.
+                return [self._commit([work])[0] for work in batch]
+            if isinstance(error, SQLAlchemyError):
+                _log.error("A write to the database failed: %s", _cause(error))
+                return [StoreError(error)]
+            return [error]
+
+    async def close(self) -> None:
+        if self._committer:
+            await self._committer
+        self._readers.shutdown()
+        self._writer.shutdown()
+        self._engine.dispose()
+
+
+def _connect(url: str) -> sqlalchemy.Engine:
+    parsed = sqlalchemy.make_url(url if "://" in url else f"sqlite:///{url}")
+    if parsed.drivername != "sqlite" or parsed.database in (None, "", ":memory:"):
+        raise ConfigError("--db must be a file path or a URL such as sqlite:///antiphon.db.")
+    Path(parsed.database or "").touch(mode=0o600)
+    engine = sqlalchemy.create_engine(parsed, hide_parameters=True, connect_args={"timeout": 30})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _cause(error: Exception) -> str:
+    """The driver's own words, without the statement that SQLAlchemy adds."""
+    return str(getattr(error, "orig", None) or error).partition("\n")[0].rstrip(".")

@@ -1,0 +1,1 @@
+"""The Responses API as typed values: requests, items, events and errors."""
