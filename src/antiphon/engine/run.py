@@ -44,7 +44,7 @@ class Run:
         self.team = Team(tree, self, limits)
         self.error: ApiError | None = None
         self.tokens: dict[str, Tokens] = defaultdict(Tokens)
-        self._codec = codec
+        self.codec = codec
         self._steps: dict[Agent, tuple[Step, asyncio.Task[Finish]]] = {}
         self._tasks: set[asyncio.Task[Finish]] = set()
         self._timers: list[asyncio.TimerHandle] = []
@@ -107,7 +107,7 @@ class Run:
     def log_call(self, call: Call) -> None:
         output = self.output
         if call.kind is CallKind.ACTION:
-            index = output.open(self._codec.action(call), call.agent, arguments="")
+            index = output.open(self.codec.action(call), call.agent, arguments="")
         else:
             item = items.FunctionCall(call.id, call.name, call.arguments, "completed")
             index = output.open(item, call.agent, arguments="", status="in_progress")
@@ -118,10 +118,10 @@ class Run:
         output.close(index)
 
     def log_result(self, call: Call, text: str) -> None:
-        self.output.close(self.output.open(self._codec.action_output(call, text), call.agent, output=[]))
+        self.output.close(self.output.open(self.codec.action_output(call, text), call.agent, output=[]))
 
     def log_mail(self, mail: Mail) -> None:
-        self.output.close(self.output.open(self._codec.mail(mail), mail.agent, content=[]))
+        self.output.close(self.output.open(self.codec.mail(mail), mail.agent, content=[]))
 
     def start_step(self, agent: Agent, step: int, *, last: bool) -> None:
         plan = self.plan
@@ -134,7 +134,7 @@ class Run:
             prompt.choice = "none"
         elif agent.parent is None:
             prompt.choice = self._choice
-        writer = Writer(self.output, self._codec, self.team, agent, step, summary=plan.request.wants_summary)
+        writer = Writer(self.output, self.codec, self.team, agent, step, summary=plan.request.wants_summary)
         sink = Step(plan, self.team, agent, step, writer, self.tokens[agent.path])
         task = asyncio.create_task(sink.run(prompt))
         self._steps[agent] = sink, task

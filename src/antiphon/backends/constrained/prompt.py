@@ -11,9 +11,10 @@ from antiphon.wire.tools import FunctionTool
 _PROTOCOL = """\
 Reply in JSON: {"calls":[{"TOOL":{ARGUMENTS}}]} to use tools, or {"answer":"TEXT"}. Tools:"""
 _TEAM_EXAMPLE = """\
-Example of starting two agents:
-{"calls":[{"spawn_agent":{"task_name":"oslo","message":"Find the population of Oslo."}},\
-{"spawn_agent":{"task_name":"lima","message":"Find the population of Lima."}}]}"""
+To split a job, start all of its agents in one reply:
+{"calls":[{"spawn_agent":{"task_name":"NAME","message":"FIRST PART"}},\
+{"spawn_agent":{"task_name":"NAME","message":"SECOND PART"}}]}
+An agent takes its facts from the tools, and answers in plain sentences."""
 
 
 def describe(tools: list[FunctionTool]) -> str:

@@ -17,7 +17,7 @@ from antiphon.backends.embedded.handshake import Launch, Started
 from antiphon.backends.endpoint import Endpoint
 from antiphon.config import Backend, Embedded, Profile
 
-DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct:q4_0"
 
 _PROFILE = Profile(tool_mode="constrained", flat_teams=True, images=False, extra_body={"temperature": 0.2})
 
