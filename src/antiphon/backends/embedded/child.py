@@ -48,7 +48,7 @@ def _serve(path: Path, launch: Launch) -> Any:
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}
     params.ui = params.warmup = False
-    params.verbosity = int(os.environ.get("VERB", 1))
+    params.verbosity = 1  # Errors only.
     return xllamacpp.Server(params)
 
 
