@@ -20,6 +20,7 @@ class Sampling(Struct, frozen=True):
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     effort: str | None = None
+    summary: bool = False
 
 
 class Prompt(Struct, kw_only=True):
@@ -92,6 +93,12 @@ class Model(Protocol):
     async def generate(self, prompt: Prompt, sink: Sink) -> Finish:
         """Raises `BackendError`. Cancelling it closes the backend's request."""
 
+    async def count(self, prompt: Prompt) -> int:
+        """The tokens that the prompt takes. Raises `BackendError`."""
+
+    async def window(self) -> int | None:
+        """The most tokens that a call can hold, if that is known."""
+
 
 class BackendError(ApiError):
     """A model call failed, and retrying has not helped or would not."""
@@ -101,9 +108,20 @@ class BrokenStreamError(BackendError):
     """A model call failed after it had produced output. A new call may well succeed."""
 
 
+class OverflowedContextError(BackendError):
+    """The prompt does not fit the model's window."""
+
+
 def present(**fields: Any) -> dict[str, Any]:
     """The fields that have a value. Many backends refuse a null where they accept an absence."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def function_of(tool: FunctionTool, schema_field: str = "parameters") -> dict[str, Any]:
+    schema = {"type": "object", "properties": {}} | (tool.parameters or {})
+    return present(
+        name=tool.name, description=tool.description, **{schema_field: schema}, strict=tool.strict or None
+    )
 
 
 def backend_call_id(call_id: str) -> str:

@@ -5,37 +5,24 @@ import random
 import time
 from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
 from yarl import URL
 
-from antiphon.backends.base import BackendError, BrokenStreamError, Finish
+from antiphon.backends.base import BackendError, BrokenStreamError, Finish, OverflowedContextError
 from antiphon.backends.gate import Gate
+from antiphon.backends.listing import Listed, Listing
 from antiphon.backends.sse import Reader, StreamError, reported
 from antiphon.config import Backend
 
 _TRANSIENT = frozenset({408, 409, 429, 500, 502, 503, 504, 529})
 _LONGEST_RETRY_AFTER = 60
 _LONGEST_BODY = 16 * 2**20
+_LISTING_SECONDS = 300
 
-
-class Listed(msgspec.Struct):
-    """An entry of a backend's model listing."""
-
-    id: str
-
-
-class _Listing(msgspec.Struct):
-    data: list[Listed] | None = None
-
-
-class _AttemptError(Exception):
-    def __init__(self, detail: str, status: int = 502, retry_after: float = 0) -> None:
-        super().__init__(detail)
-        self.status = status
-        self.retry_after = retry_after
+T = TypeVar("T")
 
 
 class Endpoint:
@@ -44,11 +31,13 @@ class Endpoint:
         self._settings = settings
         self._base = URL(settings.url)
         self._key = key
+        self._listed: dict[str, Listed] | None = None
+        self._listing: asyncio.Task[None] | None = None
+        self._listed_at = 0.0
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Content-Type": "application/json"}
-            | ({"Authorization": f"Bearer {key}"} if key else {}),
+            headers=_headers(settings, key),
             timeout=aiohttp.ClientTimeout(
                 sock_connect=settings.connect_timeout, sock_read=settings.idle_timeout
             ),
@@ -58,19 +47,44 @@ class Endpoint:
         return (self._base / path).with_query(self._base.query)
 
     async def close(self) -> None:
+        if self._listing:
+            self._listing.cancel()
         await self._session.close()
+
+    async def ask(self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T:
+        """One exchange of JSON. Raises `BackendError`."""
+        method, data = ("POST", msgspec.json.encode(body)) if body else ("GET", None)
+        try:
+            async with (
+                asyncio.timeout(None if body else self._settings.connect_timeout),
+                self._session.request(method, self.url(path), data=data, allow_redirects=False) as response,
+            ):
+                await _check(response)
+                return msgspec.json.decode(await _read(response), type=kind)
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            raise self._error(StreamError(_describe(error))) from None
+        except StreamError as error:
+            raise self._error(error) from None
 
     async def models(self) -> list[Listed]:
         """Raises `BackendError`."""
+        return (await self.ask("models", Listing)).data or []
+
+    async def describe(self, name: str) -> Listed:
+        """What the listing says of a model. Only the first caller waits: later ones renew it for the next."""
+        if self._listing is None or time.monotonic() - self._listed_at > _LISTING_SECONDS:
+            self._listing, self._listed_at = asyncio.create_task(self._list()), time.monotonic()
+        if self._listed is None:
+            await asyncio.shield(self._listing)
+        listed = self._listed or {}
+        # A server with one model often answers to any name.
+        return listed.get(name) or (next(iter(listed.values())) if len(listed) == 1 else Listed(name))
+
+    async def _list(self) -> None:
         try:
-            async with asyncio.timeout(self._settings.connect_timeout):
-                async with self._session.get(self.url("models"), allow_redirects=False) as response:
-                    await _check(response)
-                    return msgspec.json.decode(await _read(response), type=_Listing).data or []
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-            raise self._error(_AttemptError(_describe(error))) from None
-        except _AttemptError as error:
-            raise self._error(error) from None
+            self._listed = {listed.id: listed for listed in await self.models()}
+        except BackendError:
+            self._listed = self._listed or {}
 
     async def stream(self, url: URL, body: bytes, new_reader: Callable[[], Reader], tenant: str) -> Finish:
         """Post `body` and read the events. A failure is retried only while nobody has seen any output.
@@ -82,11 +96,11 @@ class Endpoint:
             reader = new_reader()
             try:
                 return await self._attempt(url, body, reader, tenant)
-            except _AttemptError as error:
+            except StreamError as error:
                 if reader.emitted:
                     raise self._error(error, BrokenStreamError) from None
                 hopeless = error.status not in _TRANSIENT or error.retry_after > _LONGEST_RETRY_AFTER
-                if hopeless or retries == self._settings.retries:
+                if hopeless or error.overflow or retries == self._settings.retries:
                     raise self._error(error) from None
                 pause = error.retry_after + random.uniform(0.5, 1) * min(0.25 * 2**retries, 8)
             retries += 1
@@ -107,18 +121,18 @@ class Endpoint:
             finish = reader.finish()
             self.gate.widen()
             return finish
-        except StreamError as error:
-            raise _AttemptError(str(error), error.status) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise _AttemptError(_describe(error)) from None
+            raise StreamError(_describe(error)) from None
         finally:
             self.gate.leave()
 
-    def _error(self, error: _AttemptError, kind: type[BackendError] = BackendError) -> BackendError:
+    def _error(self, error: StreamError, kind: type[BackendError] = BackendError) -> BackendError:
         detail = str(error).rstrip(".")
         for hidden in (self._key, self._base.password, self._base.query_string):
             detail = detail.replace(hidden, "...") if hidden else detail
         message = f"The backend at {self._base.with_user(None).with_query(None)} failed: {detail}."
+        if error.overflow:
+            return OverflowedContextError(message, param="input", code="context_length_exceeded")
         status, code = _FOR_CLIENT.get(error.status, (502, "backend_error"))
         return kind(message, status=status, code=code)
 
@@ -133,10 +147,22 @@ _FOR_CLIENT = {
 """Other refusals, such as of the backend's key, are not the client's fault."""
 
 
+def _headers(settings: Backend, key: str | None) -> dict[str, str]:
+    headers = {"Content-Type": "application/json"}
+    if settings.api == "anthropic":
+        return headers | {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    return headers | ({"Authorization": f"Bearer {key}"} if key else {})
+
+
 async def _check(response: aiohttp.ClientResponse) -> None:
     if response.status != 200:
-        detail = f"HTTP {response.status}: {reported(await _read(response))}".removesuffix(": ")
-        raise _AttemptError(detail, response.status, _retry_after(response.headers))
+        said = reported(await _read(response))
+        raise StreamError(
+            f"HTTP {response.status}: {said}".removesuffix(": "),
+            response.status,
+            overflow=said.overflow and response.status != 429,
+            retry_after=_retry_after(response.headers),
+        )
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:

@@ -1,5 +1,6 @@
 """Reading a backend's server-sent events."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -8,13 +9,23 @@ import msgspec
 from antiphon.backends.base import Finish, Sink
 
 _LONGEST_LINE = 32 * 2**20
+_OVERFLOW = re.compile(
+    rb"context[ _](?:length|size|window|limit)|(?:prompt|input) (?:is )?too long|maximum model length"
+    rb"|exceeds the maximum number of tokens|maximum prompt length",
+    re.IGNORECASE,
+)
+"""How servers say, in a message or a code, that a prompt does not fit."""
 
 
 class StreamError(Exception):
-    """The stream reported an error, or is not what its API promises."""
+    """One attempt failed: the backend reported an error, or sent what its API does not allow."""
 
-    def __init__(self, message: str, status: int = 502) -> None:
+    def __init__(
+        self, message: str, status: int = 502, *, overflow: bool = False, retry_after: float = 0
+    ) -> None:
         super().__init__(message)
+        self.retry_after = retry_after
+        self.overflow = overflow
         self.status = status
 
 
@@ -75,6 +86,11 @@ class Reader(ABC):
         self.emitted = True
         self.sink.call(name, arguments)
 
+    def remember(self, key: str, value: Any) -> None:
+        self.flush()
+        self.emitted = True
+        self.sink.remember(key, value)
+
     def flush(self) -> None:
         if self._text:
             self.emitted = True
@@ -100,4 +116,4 @@ def reported(body: bytes) -> StreamError:
     if isinstance(error, dict):
         status = error["code"] if error.get("code") in (400, 429) else status
         error = error.get("message") or error.get("detail") or error
-    return StreamError(" ".join(str(error).split())[:1000], status)
+    return StreamError(" ".join(str(error).split())[:1000], status, overflow=bool(_OVERFLOW.search(body)))

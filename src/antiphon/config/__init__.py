@@ -1,17 +1,31 @@
 """The operator's settings."""
 
-from antiphon.config.load import ConfigError, home, load, secret
-from antiphon.config.schema import EMBEDDED, Backend, Config, Embedded, Limits, Profile
+from antiphon.config.load import ConfigError, home, is_url, load, secret
+from antiphon.config.schema import (
+    EMBEDDED,
+    Agent,
+    Alias,
+    Backend,
+    Config,
+    Embedded,
+    Limits,
+    McpServer,
+    Profile,
+)
 
 __all__ = [
     "EMBEDDED",
+    "Agent",
+    "Alias",
     "Backend",
     "Config",
     "ConfigError",
     "Embedded",
     "Limits",
+    "McpServer",
     "Profile",
     "home",
+    "is_url",
     "load",
     "secret",
 ]

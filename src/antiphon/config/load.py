@@ -5,6 +5,7 @@ import os
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
+from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 from urllib.parse import urlsplit
 
@@ -42,7 +43,7 @@ def load(path: Path | None = None, *, backend: str | None = None, model: str | N
     try:
         config: Config = _convert(_read(path) if path else {}, Config, "")
         if backend:
-            check_url(backend, "--backend")
+            _check_url(backend, "--backend")
             key = "ANTIPHON_BACKEND_KEY" if os.environ.get("ANTIPHON_BACKEND_KEY") else None
             config.backend = "--backend"
             config.backends["--backend"] = Backend(url=backend, api_key_env=key)
@@ -66,6 +67,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
     """Convert key by key, since msgspec's own messages leave out the names of tables."""
+    if get_origin(kind) is UnionType and get_args(kind)[1:] == (NoneType,):  # TOML has no null.
+        kind = get_args(kind)[0]
     if isinstance(value, dict) and get_origin(kind) is dict:
         return {name: _convert(entry, get_args(kind)[1], f"{key}.{name}") for name, entry in value.items()}
     if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Table):
@@ -103,7 +106,7 @@ def _check(config: Config) -> None:
     backends, profiles = [*config.backends, EMBEDDED], [*PRESETS, *config.profiles]
     _refer("backend", config.backend, backends)
     for name, backend in config.backends.items():
-        check_url(backend.url, f"'backends.{name}.url'")
+        _check_url(backend.url, f"'backends.{name}.url'")
         _refer(f"backends.{name}.profile", backend.profile, profiles)
     for name, model in config.models.items():
         _refer(f"models.{name}.backend", model.backend, backends)
@@ -112,6 +115,30 @@ def _check(config: Config) -> None:
             raise ConfigError(f"'models.{name}.backend' is missing. {_suggest('', backends)}")
     if config.model and config.model not in config.models and not config.default_backend:
         raise ConfigError(f"the model '{config.model}' has no backend. Add [models.NAME] or set 'backend'.")
+    _check_tools(config)
+    _check_agents(config)
+
+
+def _check_tools(config: Config) -> None:
+    for name, server in config.mcp.items():
+        if bool(server.url) == bool(server.command):
+            raise ConfigError(f"[mcp.{name}] needs either 'url' or 'command'.")
+        if server.url:
+            _check_url(server.url, f"'mcp.{name}.url'")
+    if config.web_search:
+        _refer("web_search.server", config.web_search.server, list(config.mcp))
+
+
+def _check_agents(config: Config) -> None:
+    for name, agent in config.agents.items():
+        if name in config.models:
+            raise ConfigError(f"'agents.{name}' has the name of a model. Rename one of them.")
+        for label in agent.mcp:
+            _refer(f"agents.{name}.mcp", label, list(config.mcp))
+        if agent.url:
+            _check_url(agent.url, f"'agents.{name}.url'")
+        elif not config.default_backend and not config.model:
+            _refer(f"agents.{name}.model", agent.model or "", list(config.models))
 
 
 def _refer(key: str, name: str | None, defined: list[str]) -> None:
@@ -119,11 +146,19 @@ def _refer(key: str, name: str | None, defined: list[str]) -> None:
         raise ConfigError(f"'{key}' names {name!r}, which is not defined. {_suggest(name, defined)}")
 
 
-def check_url(url: str, key: str) -> None:
+def is_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        return (
+            parts.scheme in ("http", "https")
+            and bool(parts.hostname)
+            and parts.port != 0
+            and url.split() == [url]
+        )
     except ValueError:
-        valid = False
-    if not valid or url.split() != [url]:
+        return False
+
+
+def _check_url(url: str, key: str) -> None:
+    if not is_url(url):
         raise ConfigError(f"{key} must be an http or https URL, such as http://127.0.0.1:11434/v1.")

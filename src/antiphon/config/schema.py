@@ -8,6 +8,7 @@ EMBEDDED = "embedded"
 """The name of the backend that is always there."""
 
 Count = Annotated[int, Meta(ge=1)]
+Window = Annotated[int, Meta(ge=1024)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 
 
@@ -34,6 +35,7 @@ PRESETS = {
     "default": Profile(),
     "constrained": Profile(tool_mode="constrained"),
     "ollama": Profile(forced_tool_choice=False),
+    "anthropic": Profile(tools_with_schema=True),
     "openai": Profile(
         strict_roles=False, think_tags="off", max_tokens_field="max_completion_tokens", tools_with_schema=True
     ),
@@ -42,24 +44,53 @@ PRESETS = {
 
 class Backend(Table):
     url: str
-    api: Literal["chat"] = "chat"
+    api: Literal["chat", "responses", "anthropic"] = "chat"
     api_key_env: str | None = None
-    profile: str = "default"
+    profile: str | None = None
+    context_window: Window | None = None
     max_concurrent: Count = 512
     retries: Annotated[int, Meta(ge=0, le=20)] = 4
     connect_timeout: Seconds = 10
     idle_timeout: Seconds = 600
 
 
-class Model(Table):
+class Alias(Table):
     backend: str | None = None
     name: str | None = None
-    context_window: Annotated[int, Meta(ge=1024)] | None = None
+    context_window: Window | None = None
     profile: str | None = None
 
 
+class McpServer(Table):
+    url: str | None = None
+    api_key_env: str | None = None
+    command: list[str] = []
+    env: list[str] = []
+    """The environment variables that the command inherits, besides the basic ones."""
+    allowed_tools: list[str] | None = None
+    timeout: Seconds | None = None
+
+
+class WebSearch(Table):
+    server: str
+    tool: str
+    argument: str = "query"
+
+
+class Agent(Table):
+    model: str | None = None
+    description: str | None = None
+    instructions: str | None = None
+    mcp: list[str] = []
+    multi_agent: bool = False
+    version: str = "1"
+    project: str | None = None
+    url: str | None = None
+    api_key_env: str | None = None
+
+
 class Embedded(Table):
-    context_window: Annotated[int, Meta(ge=1024)] = 8192
+    context_window: Window = 8192
     slots: Count = 4
     threads: Count | None = None
 
@@ -67,6 +98,8 @@ class Embedded(Table):
 class Limits(Table):
     model_calls: Count = 1000
     shortest_wait: Seconds = 60
+    tool_timeout: Seconds = 300
+    private_mcp: bool = False
 
 
 class Config(Table):
@@ -75,8 +108,11 @@ class Config(Table):
     model: str | None = None
     """The model that stands in for every name which is no alias."""
     backends: dict[str, Backend] = {}
-    models: dict[str, Model] = {}
+    models: dict[str, Alias] = {}
     profiles: dict[str, Profile] = {}
+    agents: dict[str, Agent] = {}
+    mcp: dict[str, McpServer] = {}
+    web_search: WebSearch | None = None
     embedded: Embedded = field(default_factory=Embedded)
     limits: Limits = field(default_factory=Limits)
 
@@ -87,5 +123,6 @@ class Config(Table):
             return self.backend
         return next(iter(self.backends), EMBEDDED)
 
-    def profile(self, name: str) -> Profile:
+    def profile(self, backend: Backend, name: str | None = None) -> Profile:
+        name = name or backend.profile or ("anthropic" if backend.api == "anthropic" else "default")
         return self.profiles.get(name) or PRESETS[name]

@@ -7,11 +7,16 @@ from typing import Any, TypeVar, assert_never, cast
 import msgspec
 from msgspec import Struct
 
+from antiphon.engine.calls import failure_text
+from antiphon.engine.toolbox import WEB_SEARCH, model_name, sole_argument
 from antiphon.store.seal import PREFIX, Sealer, SealError
+from antiphon.team import texts
 from antiphon.team.records import (
     ROOT,
+    Approval,
     Call,
     CallKind,
+    Compacted,
     Input,
     Mail,
     MailKind,
@@ -23,7 +28,7 @@ from antiphon.team.records import (
 )
 from antiphon.wire import items
 from antiphon.wire.errors import ApiError
-from antiphon.wire.ids import place_of_call
+from antiphon.wire.ids import new_call_id, place_of_call
 from antiphon.wire.items import Item
 
 T = TypeVar("T")
@@ -35,6 +40,8 @@ class _Memory(Struct, array_like=True):
     step: int
     text: str
     state: dict[str, Any]
+    said: str | None = None
+    """Text that is kept out of the client's sight."""
 
 
 class Codec:
@@ -67,8 +74,11 @@ class Codec:
     def _seal_task(self, task: str) -> str:
         return task if self._reveal and not task.startswith(PREFIX) else self.seal(task, "task")
 
-    def thought(self, thought: Thought) -> str:
-        return self.seal(_Memory(thought.step, thought.text, thought.state), "reasoning")
+    def thought(self, thought: Thought, said: str | None = None) -> str:
+        return self.seal(_Memory(thought.step, thought.text, thought.state, said), "reasoning")
+
+    def compacted(self, record: Compacted | None) -> str:
+        return self.seal([record] if record else [], "compaction")
 
     def seal(self, value: object, purpose: str) -> str:
         return self._sealer.seal(msgspec.json.encode(value), self._tenant, purpose)
@@ -77,7 +87,7 @@ class Codec:
 
     def records(self, item: Item) -> Iterator[Record]:
         """Raises `ApiError`, whose `param` is relative to the item."""
-        agent = item.agent.agent_name if item.agent else ROOT
+        agent = item.owner
         match item:
             case items.Message(role="assistant"):
                 if not item.abandoned:
@@ -89,10 +99,21 @@ class Codec:
                 if item.encrypted_content:
                     memory = self.unseal(item.encrypted_content, "reasoning", _Memory, "encrypted_content")
                     yield Thought(agent, memory.step, memory.text, memory.state)
+                    if memory.said is not None:
+                        yield Said(agent, memory.said, False)
                 elif item.content and item.status != "incomplete":
                     yield Thought(agent, 0, "".join(part.text for part in item.content))
             case items.FunctionCall():
-                yield _call(agent, item.call_id, CallKind.FUNCTION, item.name, item.arguments)
+                yield _call(
+                    agent,
+                    item.call_id,
+                    CallKind.FUNCTION,
+                    model_name(item.namespace, item.name),
+                    item.arguments,
+                )
+            case items.CustomToolCall():
+                name = model_name(item.namespace, item.name)
+                yield _call(agent, item.call_id, CallKind.FUNCTION, name, sole_argument("input", item.input))
             case items.FunctionCallOutput():
                 yield Result(item.call_id, _parts(item.output, "output"))
             case items.MultiAgentCall():
@@ -107,6 +128,19 @@ class Codec:
                 yield Result(item.call_id, [text])
             case items.AgentMessage():
                 yield self._mail(item)
+            case (
+                items.McpCall()
+                | items.McpApprovalRequest()
+                | items.McpApprovalResponse()
+                | items.WebSearchCall()
+            ):
+                yield from _hosted(item)
+            case items.Compaction():
+                yield from self.unseal(
+                    item.encrypted_content, "compaction", list[Compacted], "encrypted_content"
+                )
+            case items.McpListTools() | items.CompactionTrigger():
+                pass
             case _:
                 assert_never(item)
 
@@ -142,13 +176,40 @@ class Codec:
             ) from None
 
 
+def _hosted(
+    item: items.McpCall | items.McpApprovalRequest | items.McpApprovalResponse | items.WebSearchCall,
+) -> Iterator[Record]:
+    """One item holds both a hosted call and its result, unless the call came as an approval request."""
+    agent, call_id = item.owner, item.id or new_call_id(0, 0)
+    match item:
+        case items.McpApprovalRequest():
+            yield _call(
+                agent, call_id, CallKind.UNAPPROVED, model_name(item.server_label, item.name), item.arguments
+            )
+        case items.McpApprovalResponse(approve=True):
+            yield Approval(item.approval_request_id)
+        case items.McpApprovalResponse():
+            yield Result(item.approval_request_id, [f"{texts.DENIED} {item.reason or ''}".rstrip()])
+        case items.McpCall():
+            if not item.approval_request_id:
+                yield _call(
+                    agent, call_id, CallKind.HOSTED, model_name(item.server_label, item.name), item.arguments
+                )
+            text = failure_text(item.error or texts.OUTCOME_UNKNOWN) if item.output is None else item.output
+            yield Result(item.approval_request_id or call_id, [text])
+        case items.WebSearchCall():
+            query = sole_argument("query", (item.action and item.action.query) or "")
+            yield _call(agent, call_id, CallKind.HOSTED, WEB_SEARCH, query)
+            yield Result(call_id, ["\n".join(result.snippet or "" for result in item.results or ())])
+
+
 def _call(agent: str, call_id: str, kind: CallKind, name: str, arguments: str) -> Call:
     """Backends parse the arguments in a history, and refuse the whole request if they cannot."""
     try:
         msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])
     except (msgspec.DecodeError, RecursionError):
         arguments = _dumps({"unparsed_arguments": arguments} if arguments.strip() else {})
-    return Call(agent, call_id, kind, name, arguments, place_of_call(call_id)[0])
+    return Call(agent, call_id, kind, name, arguments, *place_of_call(call_id))
 
 
 def _parts(content: str | list[items.Content], param: str) -> list[Part]:

@@ -15,23 +15,15 @@ from antiphon.wire.response import Response
 Listener = Callable[[Event], None]
 """It must use an event before it returns, since items change later, and must not call back into the run."""
 
-_PREFIXES: dict[type[Item], str] = {
-    items.Message: "msg",
-    items.Reasoning: "rs",
-    items.FunctionCall: "fc",
-    items.MultiAgentCall: "mac",
-    items.MultiAgentCallOutput: "maco",
-    items.AgentMessage: "amsg",
-}
-
 
 class Output:
-    def __init__(self, response: Response, *, attributed: bool) -> None:
+    def __init__(self, response: Response) -> None:
         self.response = response
         self.listener: Listener | None = None
         self.sequence = 0
         """The number of the next event."""
-        self._attributed = attributed
+        self.attributed = False
+        """Whether items name their agent."""
 
     def number(self) -> int:
         self.sequence += 1
@@ -41,15 +33,17 @@ class Output:
         if self.listener:
             self.listener(ResponseEvent(f"response.{stage}", self.number(), self.response))
 
-    def report(self, error: ApiError) -> None:
-        if self.listener:
+    def conclude(self, error: ApiError | None) -> None:
+        """Send the terminal event. The protocol has none of its own for a cancelled response."""
+        if error and self.listener:
             self.listener(ErrorEvent("error", self.number(), error.code, error.message, error.param))
+        self.announce("incomplete" if self.response.status == "cancelled" else self.response.status)
 
     def open(self, item: Item, agent: str, **blank: Any) -> int:
         """Add an item and return its index. The event shows it with the fields in `blank` replaced."""
         index = len(self.response.output)
-        item.id = item.id or item_id(_PREFIXES[type(item)], self.response.id, index)
-        if self._attributed:
+        item.id = item.id or item_id(items.ID_PREFIXES[type(item)], self.response.id, index)
+        if self.attributed:
             item.agent = AgentRef(agent)
         self.response.output.append(item)
         if self.listener:
@@ -61,6 +55,11 @@ class Output:
         if self.listener:
             item = self.response.output[index]
             self.listener(ProgressEvent(kind, self.number(), item.id or "", index, item.agent, **fields))
+
+    def end_text(self, index: int, channel: "Channel", text: str) -> None:
+        place = {"content_index": channel.content_index, "summary_index": channel.summary_index}
+        self.progress(index, f"{channel.text_event}.done", text=text, logprobs=channel.logprobs, **place)
+        self.progress(index, f"{channel.part_event}.done", part=channel.part(text), **place)
 
     def close(self, index: int) -> None:
         if self.listener:
@@ -95,9 +94,9 @@ class TextPart:
         self._item = output.response.output[index]
         self._channel = channel
         self._delta_event = f"{channel.text_event}.delta"
-        self._place = {"content_index": channel.content_index, "summary_index": channel.summary_index}
+        place = {"content_index": channel.content_index, "summary_index": channel.summary_index}
         self._pieces: list[str] = []
-        output.progress(index, f"{channel.part_event}.added", part=channel.part(""), **self._place)
+        output.progress(index, f"{channel.part_event}.added", part=channel.part(""), **place)
 
     def write(self, delta: str) -> None:
         """Runs once for each token, so it builds its event directly."""
@@ -119,9 +118,6 @@ class TextPart:
             )
 
     def end(self) -> str:
-        text, channel, progress = "".join(self._pieces), self._channel, self._output.progress
-        progress(
-            self.index, f"{channel.text_event}.done", text=text, logprobs=channel.logprobs, **self._place
-        )
-        progress(self.index, f"{channel.part_event}.done", part=channel.part(text), **self._place)
+        text = "".join(self._pieces)
+        self._output.end_text(self.index, self._channel, text)
         return text

@@ -1,8 +1,11 @@
 """What every model call of one response has in common."""
 
+import math
+
 import msgspec
 
 from antiphon.backends.base import Model, Prompt, Sampling
+from antiphon.engine.gauge import Gauge
 from antiphon.engine.toolbox import Toolbox
 from antiphon.team import texts
 from antiphon.team.records import Entry, Input, Part
@@ -14,11 +17,18 @@ from antiphon.wire.request import JsonSchema, Request
 class Plan:
     """Raises `ApiError` if the request asks for something that the model cannot do."""
 
-    def __init__(self, request: Request, model: Model, tree: Tree, tenant: str) -> None:
+    def __init__(self, request: Request, model: Model, tree: Tree, tenant: str, *, discreet: bool) -> None:
         self.request = request
         self.model = model
         self.tenant = tenant
         self.toolbox = Toolbox(request)
+        self.discreet = discreet
+        """Whether the client knows nothing of the team, and would take every message for the answer."""
+        self.gauge = Gauge()
+        self.compacts = request.compaction is not None
+        self.window: int | None = None
+        self.threshold = math.inf
+        """The size of a prompt above which its context is compacted first."""
         self._system = _system_text(request, tree)
         self._sampling = Sampling(
             request.max_output_tokens,
@@ -27,14 +37,23 @@ class Plan:
             request.presence_penalty,
             request.frequency_penalty,
             request.reasoning.effort if request.reasoning else None,
+            request.wants_summary,
         )
         if not (tree.root.context or tree.root.inbox or tree.preamble or request.instructions):
             message = "Missing required parameter: 'input'."
             raise ApiError(message, param="input", code="missing_required_parameter")
-        if self.toolbox.first_choice != "auto" and not model.profile.forced_tool_choice:
+        if self.toolbox.forces and not model.profile.forced_tool_choice:
             raise unsupported("tool_choice", f"The backend of {model.name} cannot force a tool call.")
         if not model.profile.images and _has_images(tree):
             raise unsupported("input", f"The model {model.name} does not read images.")
+
+    def fit(self, window: int | None) -> None:
+        """Leave room for a reply, unless the request sets a threshold that is lower still."""
+        self.window = window
+        reply = min(self.request.max_output_tokens or 0, (window or 0) / 2)
+        chosen = self.request.compaction.compact_threshold if self.request.compaction else None
+        safe = min(window * (0.95 if chosen else 0.75), window - reply) if window else math.inf
+        self.threshold = min(chosen or math.inf, safe)
 
     @property
     def formats_apart(self) -> bool:

@@ -5,7 +5,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from antiphon.backends.base import Finish, Prompt
+from antiphon.engine.calls import identify
+from antiphon.engine.output import Output
 from antiphon.engine.plan import Plan
+from antiphon.engine.toolbox import Offer
 from antiphon.engine.writer import Writer
 from antiphon.team import records, texts
 from antiphon.team.agent import Agent
@@ -20,14 +23,24 @@ class Step:
     """The sink for a model's output. Each call runs as soon as it is whole."""
 
     def __init__(
-        self, plan: Plan, team: Team, agent: Agent, number: int, writer: Writer, tokens: Tokens
+        self,
+        plan: Plan,
+        team: Team,
+        agent: Agent,
+        number: int,
+        writer: Writer,
+        tokens: Tokens,
+        output: Output,
     ) -> None:
         self.agent = agent
         self.writer = writer
         self.calls = 0
         self.complaint: str | None = None
         """Why a call was dropped, in words for the model."""
+        self.size = 0.0
+        """The estimated tokens of its prompt."""
         self._plan = plan
+        self._output = output
         self._team = team
         self._number = number
         self._tokens = tokens
@@ -47,11 +60,16 @@ class Step:
                 return await self._draft_then_format(prompt)
         return await self._generate(prompt)
 
+    def abandon(self) -> None:
+        self.writer.abandon()
+
     async def _generate(self, prompt: Prompt) -> Finish:
         self._accepts_calls = bool(prompt.tools) and prompt.choice != "none"
         self._tokens.model_calls += 1
         finish = await self._plan.model.generate(prompt, self)
         self._tokens.add(finish.tokens)
+        if not finish.tokens.model_calls:  # Else the count is that of several prompts.
+            self._plan.gauge.correct(self.size, finish.tokens.input_tokens)
         return finish
 
     async def _draft_then_format(self, prompt: Prompt) -> Finish:
@@ -91,28 +109,32 @@ class Step:
             return
         toolbox = self._plan.toolbox
         if name in toolbox.actions:
-            call = self._log(CallKind.ACTION, name, arguments or "{}")
+            call = self._log(None, name, arguments or "{}")
             if arguments is None:
                 self._team.resolve(call, f"Error: {texts.BAD_ARGUMENTS}.")
             else:
                 perform(self._team, call)
             self._team.advance()
-        elif name not in toolbox.functions or arguments is None:
-            reason = texts.BAD_ARGUMENTS if name in toolbox.functions else texts.NO_SUCH_TOOL
+        elif not (offer := toolbox.offers.get(name)) or (arguments := offer.accept(arguments)) is None:
+            reason = texts.BAD_ARGUMENTS if offer else texts.NO_SUCH_TOOL
             self.complaint = texts.DROPPED_CALL.format(tool=name[:100], reason=reason)
             self._accepts_calls = False
         elif self._called_function and self._plan.request.parallel_tool_calls is False:
             self._accepts_calls = False
         else:
             self._called_function = True
-            self._log(CallKind.FUNCTION, name, arguments)
+            self._log(offer, name, arguments)
 
-    def _log(self, kind: CallKind, name: str, arguments: str) -> Call:
+    def _log(self, offer: Offer | None, name: str, arguments: str) -> Call:
         self._release_draft()
         self.writer.settle()
-        call = Call(
-            self.agent.path, new_call_id(self._number, self.calls), kind, name, arguments, self._number
-        )
+        place = self._number, self.calls
+        if offer is None:
+            call = Call(self.agent.path, new_call_id(*place), CallKind.ACTION, name, arguments, *place)
+        else:
+            call = Call(
+                self.agent.path, identify(self._output, offer, *place), offer.kind, name, arguments, *place
+            )
         self.calls += 1
         self._team.call(call)
         return call

@@ -1,7 +1,6 @@
 """The application and its listening socket."""
 
 import ipaddress
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -10,12 +9,10 @@ from aiohttp.typedefs import Handler
 
 from antiphon.config import ConfigError
 from antiphon.engine import Engine
-from antiphon.server import responses
-from antiphon.server.common import ENGINE, error_response, json_response, not_found
-from antiphon.wire.errors import ApiError
-
-_log = logging.getLogger(__name__)
-_LARGEST_BODY = 64 * 2**20
+from antiphon.jobs import Jobs
+from antiphon.server import conversations, responses, websocket
+from antiphon.server.common import ENGINE, JOBS, LARGEST_BODY, error_response, json_response
+from antiphon.wire.errors import ApiError, internal_error, not_found
 
 routes = web.RouteTableDef()
 
@@ -52,16 +49,20 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     except ApiError as error:
         return error_response(error)
     except web.HTTPRequestEntityTooLarge:
-        message = f"The body is larger than {_LARGEST_BODY // 2**20} MiB."
+        message = f"The body is larger than {LARGEST_BODY // 2**20} MiB."
         return error_response(ApiError(message, code="request_too_large", status=413))
     except web.HTTPClientError as error:
         message = f"{error.reason}: {request.method} {request.path[:200]}."
         return error_response(ApiError(message, code="invalid_url", status=error.status))
     except ConnectionError:
         raise
-    except Exception:
-        _log.exception("%s %s failed", request.method, request.path)
-        return error_response(ApiError("The server had an internal error.", code="server_error", status=500))
+    except Exception as fault:
+        return error_response(internal_error(fault))
+
+
+async def _jobs(app: web.Application) -> AsyncIterator[None]:
+    async with Jobs.open(app[ENGINE]) as app[JOBS]:
+        yield
 
 
 @asynccontextmanager
@@ -69,9 +70,10 @@ async def serving(engine: Engine, host: str, port: int) -> AsyncIterator[str]:
     """Listen until the context is left, and give the server's URL. Raises `ConfigError`."""
     if not _is_loopback(host):
         raise ConfigError(f"--host {host} would let other machines in without a key. Use 127.0.0.1.")
-    app = web.Application(middlewares=[_errors], client_max_size=_LARGEST_BODY)
+    app = web.Application(middlewares=[_errors], client_max_size=LARGEST_BODY)
     app[ENGINE] = engine
-    app.add_routes([*routes, *responses.routes])
+    app.add_routes([*routes, *responses.routes, *websocket.routes, *conversations.routes])
+    app.cleanup_ctx.append(_jobs)
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

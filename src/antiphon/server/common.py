@@ -6,9 +6,20 @@ import msgspec
 from aiohttp import web
 
 from antiphon.engine import Engine
+from antiphon.jobs import Jobs
 from antiphon.wire.errors import ApiError
 
 ENGINE = web.AppKey("engine", Engine)
+JOBS = web.AppKey("jobs", Jobs)
+LARGEST_BODY = 64 * 2**20
+
+
+def tenant_of(request: web.Request) -> str:
+    return ""
+
+
+def betas_of(request: web.Request) -> str:
+    return ",".join(request.headers.getall("OpenAI-Beta", ()))
 
 
 def json_response(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
@@ -18,9 +29,3 @@ def json_response(value: object, status: int = 200, headers: dict[str, str] | No
 
 def error_response(error: ApiError, headers: dict[str, str] | None = None, **more: Any) -> web.Response:
     return json_response({"error": error.body(), **more}, error.status, headers)
-
-
-def not_found(kind: str, identifier: str, param: str) -> ApiError:
-    return ApiError(
-        f"{kind} with id {identifier[:100]!r} not found.", param=param, code="not_found", status=404
-    )

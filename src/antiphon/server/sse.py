@@ -1,34 +1,68 @@
-"""Sending a run's events as server-sent events."""
+"""Sending events as server-sent events."""
 
 import asyncio
+from collections.abc import AsyncIterator
 
 import msgspec
 from aiohttp import web
 
-from antiphon.server.outbox import Outbox
-from antiphon.wire.events import Event
+from antiphon.engine import Engine, Run
+from antiphon.server.outbox import TOO_SLOW, Outbox
+from antiphon.wire.errors import ApiError
+from antiphon.wire.events import ErrorEvent, Event
 
 KEEP_ALIVE_SECONDS = 15
+_KEEP_ALIVE = b": keep-alive\n\n"
+"""Keeps proxies from hanging up on a team that is thinking."""
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 _encode = msgspec.json.Encoder().encode
 
 
-class EventStream(Outbox):
-    def send(self, event: Event) -> None:
-        self.put(b"event: %b\ndata: %b\n\n" % (event.type.encode(), _encode(event)))
+def _frame(event: Event) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (event.type.encode(), _encode(event))
 
-    async def deliver(self, request: web.Request) -> web.StreamResponse:
-        """Write events until the stream is closed. Comments in between keep proxies from hanging up."""
+
+def _farewell(error: ApiError, number: int) -> bytes:
+    return _frame(ErrorEvent("error", number, error.code, error.message, error.param))
+
+
+async def stream_run(request: web.Request, engine: Engine, run: Run) -> web.StreamResponse:
+    """Start a run, which lasts only as long as its client listens."""
+    loop = asyncio.get_running_loop()
+    outbox = Outbox(request.transport, run.cancel)
+
+    def keep_alive() -> None:
+        nonlocal timer
+        outbox.put(_KEEP_ALIVE)
+        timer = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
+
+    timer: asyncio.Handle = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
+    engine.start(run, lambda event: outbox.put(_frame(event))).add_done_callback(lambda _: outbox.close())
+    try:
         response = web.StreamResponse(headers=_HEADERS)
         await response.prepare(request)
-        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
-        try:
-            while frames := await self.take():
-                await response.write(b"".join(frames))
-        finally:
-            self._timer.cancel()
+        while frames := await outbox.take():
+            await response.write(b"".join(frames))
+        if outbox.overflowed:
+            response.force_close()
+            await response.write(_farewell(TOO_SLOW, run.output.sequence))
         return response
+    finally:
+        timer.cancel()
+        run.cancel()
 
-    def _keep_alive(self) -> None:
-        self.put(b": keep-alive\n\n")
-        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
+
+async def stream_stored(
+    request: web.Request, batches: AsyncIterator[list[bytes]], after: int
+) -> web.StreamResponse:
+    """Send the events that follow number `after`, which are JSON already and start with their type."""
+    response = web.StreamResponse(headers=_HEADERS)
+    await response.prepare(request)
+    try:
+        async for lines in batches:
+            after += len(lines)
+            frames = (b"event: %b\ndata: %b\n\n" % (line.split(b'"', 4)[3], line) for line in lines)
+            await response.write(b"".join(frames) or _KEEP_ALIVE)
+    except ApiError as error:
+        await response.write(_farewell(error, after + 1))
+    return response

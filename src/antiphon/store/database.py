@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection, Executable, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from antiphon.config import ConfigError
@@ -60,6 +60,9 @@ class Database:
         """Raises `StoreError`."""
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
 
+    async def scalars(self, query: Executable) -> Sequence[Any]:
+        return await self.read(lambda connection: connection.scalars(query).all())
+
     def _read(self, work: Work[T]) -> T:
         try:
             with self._engine.connect() as connection:
@@ -76,6 +79,13 @@ class Database:
         self._queue.append((work, done))
         self._committer = self._committer or asyncio.create_task(self._commit_queue())
         return done
+
+    async def execute(self, *statements: Executable) -> int:
+        """Write in one transaction, and return how many rows the first statement changed."""
+        counts = await self.write(
+            lambda connection: [connection.execute(each).rowcount for each in statements]
+        )
+        return counts[0]
 
     async def _commit_queue(self) -> None:
         loop = asyncio.get_running_loop()

@@ -1,19 +1,25 @@
 """Stored responses."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, literal, select
 
+from antiphon.store.conversations import append
 from antiphon.store.database import Database
-from antiphon.store.schema import responses
-from antiphon.wire.ids import is_response_id
+from antiphon.store.schema import events, jobs, responses
+from antiphon.wire.ids import is_own_id
+from antiphon.wire.items import Item
 
 
 class Stored(NamedTuple):
     id: str
     tenant: str
     previous_id: str | None
+    conversation_id: str | None
+    conversation_length: int
     input: bytes
+    injected: bytes
     body: bytes
 
 
@@ -21,7 +27,6 @@ _OWNED = (responses.c.id == bindparam("key")) & (responses.c.tenant == bindparam
 _COLUMNS = [responses.c[name] for name in Stored._fields]
 _INSERT = insert(responses)
 _GET = select(*_COLUMNS).where(_OWNED)
-_DELETE = delete(responses).where(_OWNED)
 
 _links = select(responses.c.id, responses.c.previous_id, literal(0).label("depth")).where(_OWNED)
 _chain = _links.cte("chain", recursive=True)
@@ -34,16 +39,23 @@ _CHAIN = select(*_COLUMNS).join(_chain, responses.c.id == _chain.c.id).order_by(
 
 
 class Responses:
-    """Every method takes the tenant, to whom the responses of others do not exist."""
+    """To a tenant, the responses of others do not exist."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def save(self, stored: Stored) -> None:
-        await self._database.write(lambda connection: connection.execute(_INSERT, stored._asdict()).close())
+    async def save(self, stored: Stored, turn: Sequence[Item] = ()) -> None:
+        """`turn` joins the response's conversation in the same commit."""
+
+        def write(connection: Connection) -> None:
+            connection.execute(_INSERT, stored._asdict())
+            if turn and stored.conversation_id:
+                append(connection, stored.conversation_id, turn)
+
+        await self._database.write(write)
 
     async def get(self, tenant: str, response_id: str) -> Stored | None:
-        if not is_response_id(response_id):
+        if not is_own_id(response_id):
             return None
         where = {"key": response_id, "owner": tenant}
         row = await self._database.read(lambda connection: connection.execute(_GET, where).first())
@@ -55,10 +67,11 @@ class Responses:
         def read(connection: Connection) -> list[Stored]:
             return [Stored(*row) for row in connection.execute(_CHAIN, {"key": response_id, "owner": tenant})]
 
-        return await self._database.read(read) if is_response_id(response_id) else []
+        return await self._database.read(read) if is_own_id(response_id) else []
 
-    async def delete(self, tenant: str, response_id: str) -> bool:
-        where = {"key": response_id, "owner": tenant}
-        return is_response_id(response_id) and await self._database.write(
-            lambda connection: connection.execute(_DELETE, where).rowcount > 0
+    async def delete(self, stored: Stored) -> None:
+        await self._database.execute(
+            delete(jobs).filter_by(response_id=stored.id),
+            delete(events).filter_by(response_id=stored.id),
+            delete(responses).filter_by(id=stored.id),
         )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import insort
 from itertools import groupby
 
 from antiphon.team import texts
-from antiphon.team.records import OUTCOMES, Call, Entry, Input, Mail, MailKind, Step, Thought
+from antiphon.team.records import OUTCOMES, Call, Compacted, Entry, Input, Mail, MailKind, Step, Thought
 
 
 class Agent:
@@ -74,9 +75,8 @@ class Agent:
             return before
         starts = [at for at, entry in enumerate(before) if isinstance(entry, Input) and entry.opens_turn]
         cut = len(before) if turns == 0 else starts[-turns] if turns < len(starts) else 0
-        return [entry for entry in before[:cut] if isinstance(entry, Input) and entry.developer] + before[
-            cut:
-        ]
+        kept = [entry for entry in before[:cut] if isinstance(entry, Input) and entry.developer]
+        return [*kept, *before[cut:]]
 
     def tell(self, message: Input) -> None:
         self.inbox.append(message)
@@ -118,9 +118,13 @@ class Agent:
             step.number, step.encoded = call.step, None
             step.thoughts += self._thoughts
             self.steps = max(self.steps, call.step)
-        step.calls.append(call)
+        insort(step.calls, call, key=lambda each: each.position)
         self._thoughts, self._announced = [], 0
         return step
+
+    def compact(self, record: Compacted) -> None:
+        self._begin(record.step)
+        self.context, self.step, self._announced = [*record.context], None, 0
 
     def _belongs(self, call: Call, step: Step) -> bool:
         if not step.calls:

@@ -48,7 +48,7 @@ def _wait(team: Team, caller: Agent, call: Call) -> None:
 
 def _interrupt(team: Team, caller: Agent, call: Call) -> None:
     target = _find_subagent(team, caller, parse(actions.Interrupt, call.arguments).target)
-    previous = _status(team, target)
+    previous = status_of(team, target)
     if target.has_turn:
         team.end_turn(target, MailKind.INTERRUPTION, f"{caller.path} interrupted it")
     team.resolve(call, actions.result(previous_status=previous))
@@ -60,7 +60,7 @@ def _list(team: Team, caller: Agent, call: Call) -> None:
     agents = [
         {
             "agent_name": path,
-            "agent_status": _status(team, agent),
+            "agent_status": status_of(team, agent),
             "last_task_message": agent.task.text if agent.task else None,
         }
         for path, agent in sorted(team.tree.agents.items())
@@ -99,7 +99,7 @@ def _find_subagent(team: Team, caller: Agent, target: str) -> Agent:
     return agent
 
 
-def _status(team: Team, agent: Agent) -> str | dict[str, Any]:
+def status_of(team: Team, agent: Agent) -> str | dict[str, Any]:
     if team.is_active(agent) or agent.outcome is None:
         return "pending_init" if agent in team.slots.queue and not agent.steps else "running"
     if agent.outcome.kind is MailKind.INTERRUPTION:

@@ -16,7 +16,7 @@ ROOT = "/root"
 Part = str | InputImage
 
 
-class Input(Struct):
+class Input(Struct, omit_defaults=True):
     """Text or images addressed to an agent. It is both a record and an entry of the agent's context."""
 
     parts: list[Part]
@@ -25,6 +25,8 @@ class Input(Struct):
     opens_turn: bool = False
     encoded: bytes | None = None
     """The backend's rendering, kept so that each entry is encoded once however many calls send it."""
+    tokens: int = 0
+    """An estimate of its size, kept for the same reason."""
 
 
 class Thought(Struct):
@@ -45,6 +47,11 @@ class Said(Struct):
 class CallKind(enum.Enum):
     ACTION = enum.auto()
     FUNCTION = enum.auto()
+    """The client runs it."""
+    HOSTED = enum.auto()
+    """The server runs it."""
+    UNAPPROVED = enum.auto()
+    """The server runs it once the client has agreed."""
 
 
 class Call(Struct):
@@ -54,11 +61,26 @@ class Call(Struct):
     name: str
     arguments: str
     step: int = 0
+    position: int = 0
+    """Its place among the step's calls, which hosted calls can finish out of."""
 
 
 class Result(Struct):
     call_id: str
     parts: list[Part]
+
+
+class Approval(Struct):
+    call_id: str
+
+
+class Compacted(Struct):
+    """A step that replaces an agent's context. It needs none of the records before it."""
+
+    agent: str
+    step: int
+    preamble: list[str]
+    context: list[Input]
 
 
 class MailKind(enum.StrEnum):
@@ -88,7 +110,7 @@ class Mail(Struct, omit_defaults=True):
     """For an outcome, the serial of the last waking mail that the author's turn dealt with."""
 
 
-Record = Input | Thought | Said | Call | Result | Mail
+Record = Input | Thought | Said | Call | Result | Approval | Mail | Compacted
 
 
 class Step(Struct):
@@ -100,6 +122,7 @@ class Step(Struct):
     calls: list[Call] = field(default_factory=list)
     results: dict[str, list[Part]] = field(default_factory=dict)
     encoded: bytes | None = None
+    tokens: int = 0
 
     @property
     def state(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from antiphon.team import actions, texts
 from antiphon.team.agent import Agent
-from antiphon.team.records import Call, CallKind, Mail, MailKind, Result, Said, Thought
+from antiphon.team.records import Call, CallKind, Compacted, Mail, MailKind, Result, Said, Thought
 from antiphon.team.slots import Slots
 from antiphon.team.tree import Tree
 
@@ -84,7 +84,7 @@ class Team:
 
     # What the host reports. It calls `advance` afterwards.
 
-    def note(self, record: Thought | Said) -> None:
+    def note(self, record: Thought | Said | Compacted) -> None:
         """Add what a model wrote. The host has logged it already, since it streamed it."""
         self.tree.apply(record)
 

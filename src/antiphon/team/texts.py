@@ -21,7 +21,7 @@ NUDGE = "Continue."
 """The user's line between two assistant messages."""
 IMAGES_FROM = "Images from {tool}:"
 
-BAD_ARGUMENTS = "the arguments are not a valid JSON object"
+BAD_ARGUMENTS = "the arguments are not a valid JSON object of the right form"
 NO_SUCH_TOOL = "there is no such tool"
 DROPPED_CALL = "Your call to {tool} was not run, nor any after it: {reason}."
 
@@ -29,6 +29,27 @@ JSON_OBJECT = "The final answer to the user must be a JSON object."
 JSON_SCHEMA = "The final answer to the user must be JSON that follows this schema: {schema}"
 FORMAT_ANSWER = "Write that answer again, as the required JSON and nothing else."
 VERBOSITY = {"low": "Keep answers brief.", "high": "Give thorough, detailed answers."}
+
+DENIED = "The user did not approve this call."
+OUTCOME_UNKNOWN = "outcome unknown: the call was cut off, and may or may not have taken effect"
+LISTING_CUT_OFF = "the listing was cut off"
+NO_CALLS_LEFT = "this response may make no more calls to the server's tools"
+FREE_TEXT = "Put the whole input, as raw text, in `input`."
+GRAMMAR = "It must match this {syntax} grammar:\n{definition}"
+WEB_SEARCH = "Search the web."
+
+SUMMARIZE = (
+    "Your context is about to be cleared. Write the notes that you will need to go on: what is done, the "
+    "facts, figures and names found, decisions, and what remains. Reply with the notes only."
+)
+SUMMARIZE_PART = (
+    "An agent's context is about to be cleared. Merge the next part of its log into its notes. Keep what its "
+    "task needs: what is done, facts, figures, names and decisions. Reply with the new notes only.\n\n"
+    "Task:\n{task}\n\nNotes so far:\n{notes}\n\nLog:\n{part}"
+)
+NOTES = "Your context was cleared to make room. These are your notes on all that happened so far:\n{notes}"
+SUBAGENTS = "Your subagents, which you need not start again:"
+TASK_FOLLOWS = "Your current task is repeated next. Go on from where your notes end."
 
 _MAIL = {
     MailKind.TASK: "You are agent {agent}. Do only this task from {author}, then reply with the result:\n",

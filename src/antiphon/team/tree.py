@@ -10,8 +10,10 @@ from antiphon.team.agent import Agent
 from antiphon.team.records import (
     OUTCOMES,
     ROOT,
+    Approval,
     Call,
     CallKind,
+    Compacted,
     Input,
     Mail,
     MailKind,
@@ -90,15 +92,19 @@ class Tree:
                         raise LogError("This agent message appears more than once.", record)
                     serials.add(record.serial)
                     self.serial = max(self.serial, record.serial)
-            run[callers.get(record.call_id, ROOT) if isinstance(record, Result) else record.agent].append(
-                record
+            path = (
+                callers.get(record.call_id, ROOT) if isinstance(record, Result | Approval) else record.agent
             )
+            run[path].append(record)
         yield run
 
     def apply(self, record: Record) -> None:
         """Add one record, of an agent that exists. Raises `LogError`."""
         if isinstance(record, Result):
             self._resolve(record)
+            return
+        if isinstance(record, Approval):
+            self._approve(record)
             return
         agent = self.agents[record.agent]
         previous = agent.step
@@ -115,6 +121,10 @@ class Tree:
                 agent.think(record)
             case Input():
                 self._tell(agent, record)
+            case Compacted():
+                agent.compact(record)
+                self.preamble += [text for text in record.preamble if text not in self.preamble]
+                self.model_calls += 1
             case _:
                 assert_never(record)
         if agent.step is not None and agent.step is not previous:
@@ -158,10 +168,22 @@ class Tree:
             with suppress(actions.ActionError):
                 self._spawn(agent, actions.parse(actions.Spawn, call.arguments))
 
+    def _approve(self, approval: Approval) -> None:
+        pending = self.pending.get(approval.call_id)
+        if pending is None or pending.call.kind is not CallKind.UNAPPROVED:
+            raise LogError(f"No open approval request has the id {approval.call_id}.", approval)
+        pending.call.kind = CallKind.HOSTED
+
+    def has_result(self, call_id: str) -> bool:
+        return any(
+            isinstance(entry, Step) and call_id in entry.results
+            for agent in self.agents.values()
+            for entry in agent.context
+        )
+
     def _why_not_pending(self, call_id: str) -> str:
-        for agent in self.agents.values():
-            if any(isinstance(entry, Step) and call_id in entry.results for entry in agent.context):
-                return f"Tool call '{call_id}' already has an output."
+        if self.has_result(call_id):
+            return f"Tool call '{call_id}' already has an output."
         return f"No tool call found for function call output with call_id {call_id}."
 
     def _spawn(self, parent: Agent, spawn: actions.Spawn) -> None:

@@ -1,5 +1,6 @@
 """Errors in OpenAI's shape, and the decoding step that raises most of them."""
 
+import logging
 import re
 from typing import NamedTuple, TypeVar
 
@@ -34,6 +35,18 @@ def unsupported(param: str, reason: str = "") -> ApiError:
     """The refusal of a field that would change the result and cannot be honoured."""
     message = f"Unsupported parameter: '{param}'. {reason}".rstrip()
     return ApiError(message, param=param, code="unsupported_parameter")
+
+
+def internal_error(fault: BaseException) -> ApiError:
+    """Log a bug, and tell the client no more than that there was one."""
+    logging.getLogger("antiphon").error("Unexpected error", exc_info=fault)
+    return ApiError("The server had an internal error.", status=500, code="server_error")
+
+
+def not_found(kind: str, identifier: str, param: str) -> ApiError:
+    return ApiError(
+        f"{kind} with id {identifier[:100]!r} not found.", param=param, code="not_found", status=404
+    )
 
 
 class Fault(NamedTuple):

@@ -39,6 +39,7 @@ class ProgressEvent(Event):
     text: str | None = None
     name: str | None = None
     arguments: str | None = None
+    input: str | None = None
 
 
 class ErrorEvent(Event):

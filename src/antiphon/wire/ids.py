@@ -4,22 +4,23 @@ import re
 import secrets
 import time
 
-_RESPONSE = re.compile(r"resp_[0-9a-f]{44}")
-_ITEM = re.compile(r"[a-z]+_([0-9a-f]{44})[0-9a-f]+")
-_CALL = re.compile(r"[a-z]+_([0-9]{1,9})n([0-9]{1,9})x[0-9a-f]{16}")
+_OWN = re.compile(r"[a-z]+_[0-9a-f]{44}")
+_ITEM = re.compile(r"[a-z]+_(?:[0-9]+n[0-9]+x)?([0-9a-f]{44})[0-9a-f]+")
+_CALL = re.compile(r"[a-z]+_([0-9]{1,9})n([0-9]{1,9})x[0-9a-f]{16,}")
 
 
-def new_response_id() -> str:
+def new_id(prefix: str) -> str:
     """An unguessable id. Its leading timestamp makes ids sort by age and keeps index inserts local."""
-    return f"resp_{time.time_ns() // 1_000_000:012x}{secrets.token_hex(16)}"
+    return f"{prefix}_{time.time_ns() // 1_000_000:012x}{secrets.token_hex(16)}"
 
 
-def is_response_id(text: str) -> bool:
-    return _RESPONSE.fullmatch(text) is not None
+def is_own_id(text: str) -> bool:
+    return _OWN.fullmatch(text) is not None
 
 
-def item_id(prefix: str, response_id: str, index: int) -> str:
-    return f"{prefix}_{response_id[5:]}{index:x}"
+def item_id(prefix: str, response_id: str, index: int, *, given: bool = False) -> str:
+    """The id of a response's output item, or of an input item that it was `given`."""
+    return f"{prefix}_{response_id[5:]}{'0' if given else ''}{index:x}"
 
 
 def response_of_item(identifier: str) -> str | None:
@@ -31,6 +32,11 @@ def response_of_item(identifier: str) -> str | None:
 def new_call_id(step: int, position: int) -> str:
     """The id of the call at `position` among those that an agent's model call number `step` made."""
     return f"call_{step}n{position}x{secrets.token_hex(8)}"
+
+
+def hosted_call_id(prefix: str, step: int, position: int, response_id: str, index: int) -> str:
+    """The items of hosted tools have no `call_id`, so their own id does both jobs."""
+    return f"{prefix}_{step}n{position}x{response_id[5:]}{index:x}"
 
 
 def place_of_call(call_id: str) -> tuple[int, int]:

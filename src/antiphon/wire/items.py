@@ -67,6 +67,10 @@ class BaseItem(Tagged, kw_only=True):
     id: str | None = None
     agent: AgentRef | None = None
 
+    @property
+    def owner(self) -> str:
+        return self.agent.agent_name if self.agent else "/root"
+
 
 class Message(BaseItem, tag="message"):
     role: Literal["user", "assistant", "system", "developer"]
@@ -92,18 +96,103 @@ class Reasoning(BaseItem, tag="reasoning"):
     encrypted_content: str | None = None
     status: Status | None = None
 
+    def keep(self, text: str, *, summary: bool) -> None:
+        if summary:
+            self.summary = [SummaryText(text)]
+        else:
+            self.content = [ReasoningText(text)]
+
 
 class FunctionCall(BaseItem, tag="function_call"):
     call_id: str
     name: str
     arguments: str
     status: Status | None = None
+    namespace: str | None = None
+
+
+class CustomToolCall(BaseItem, tag="custom_tool_call"):
+    call_id: str
+    name: str
+    input: str
+    status: Status | None = None
+    namespace: str | None = None
 
 
 class FunctionCallOutput(BaseItem, tag="function_call_output"):
     call_id: str
     output: str | list[Content]
     status: Status | None = None
+
+
+class CustomToolCallOutput(FunctionCallOutput, tag="custom_tool_call_output"):
+    pass
+
+
+class ListedTool(msgspec.Struct):
+    name: str
+    input_schema: dict[str, Any]
+    description: str | None = None
+    annotations: dict[str, Any] | None = None
+
+
+class McpListTools(BaseItem, tag="mcp_list_tools"):
+    server_label: str
+    tools: list[ListedTool]
+    error: str | None = None
+
+
+class McpCallError(msgspec.Struct, omit_defaults=True):
+    type: Literal["mcp_protocol_error", "mcp_tool_execution_error", "http_error"]
+    code: int | None = None
+    message: str | None = None
+    content: Any = None
+
+
+class McpCall(BaseItem, tag="mcp_call"):
+    server_label: str
+    name: str
+    arguments: str
+    status: Status | Literal["calling", "failed"] | None = None
+    approval_request_id: str | None = None
+    output: str | None = None
+    error: McpCallError | str | None = None
+
+
+class McpApprovalRequest(BaseItem, tag="mcp_approval_request"):
+    server_label: str
+    name: str
+    arguments: str
+
+
+class McpApprovalResponse(BaseItem, tag="mcp_approval_response"):
+    approval_request_id: str
+    approve: bool
+    reason: str | None = None
+
+
+class Search(msgspec.Struct):
+    type: str
+    query: str | None = None
+
+
+class SearchResult(msgspec.Struct):
+    type: str
+    snippet: str | None = None
+
+
+class WebSearchCall(BaseItem, tag="web_search_call"):
+    action: Search | None = None
+    status: Status | Literal["searching", "failed"] | None = None
+    results: list[SearchResult] | None = None
+
+
+class Compaction(BaseItem, tag="compaction"):
+    encrypted_content: str
+
+
+class CompactionTrigger(BaseItem, tag="compaction_trigger"):
+    pass
 
 
 class MultiAgentCall(BaseItem, tag="multi_agent_call"):
@@ -133,10 +222,38 @@ Item = (
     | Reasoning
     | FunctionCall
     | FunctionCallOutput
+    | CustomToolCall
+    | CustomToolCallOutput
+    | McpListTools
+    | McpCall
+    | McpApprovalRequest
+    | McpApprovalResponse
+    | WebSearchCall
+    | Compaction
+    | CompactionTrigger
     | MultiAgentCall
     | MultiAgentCallOutput
     | AgentMessage
 )
+
+ID_PREFIXES: dict[type[Item], str] = {
+    Message: "msg",
+    Reasoning: "rs",
+    FunctionCall: "fc",
+    FunctionCallOutput: "fco",
+    CustomToolCall: "ctc",
+    CustomToolCallOutput: "ctco",
+    McpListTools: "mcpl",
+    McpCall: "mcp",
+    McpApprovalRequest: "mcpr",
+    McpApprovalResponse: "mcpa",
+    WebSearchCall: "ws",
+    Compaction: "cmp",
+    CompactionTrigger: "cmpt",
+    MultiAgentCall: "mac",
+    MultiAgentCallOutput: "maco",
+    AgentMessage: "amsg",
+}
 
 
 class _Head(msgspec.Struct):
@@ -153,8 +270,12 @@ _decoders: dict[str, msgspec.json.Decoder[Item | ItemReference]] = {
 }
 
 
-def decode_item(data: msgspec.Raw, param: str) -> Item | ItemReference:
-    """Decode the input item at the path `param`. Raises `ApiError`."""
+def decode_items(given: list[msgspec.Raw], param: str) -> list[Item | ItemReference]:
+    """Decode the list at the path `param`. Raises `ApiError`."""
+    return [_decode_item(data, f"{param}[{index}]") for index, data in enumerate(given)]
+
+
+def _decode_item(data: msgspec.Raw, param: str) -> Item | ItemReference:
     head = decode(_head, data, param)
     kind = head.type or ("item_reference" if head.id and not head.role else "message")
     if kind not in _decoders:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from antiphon.wire.errors import ApiError, decode, unsupported
-from antiphon.wire.items import Item, ItemReference, Message, Tagged, decode_item
+from antiphon.wire.items import Item, ItemReference, Message, Tagged, decode_items
 from antiphon.wire.tools import Tool, ToolChoice
 
 MULTI_AGENT_BETA = "responses_multi_agent=v1"
@@ -62,13 +62,24 @@ class ReasoningOptions(Struct, forbid_unknown_fields=True):
     mode: Literal["standard"] | None = None
 
 
+class Compacting(Struct, forbid_unknown_fields=True):
+    type: Literal["compaction"] = "compaction"
+    compact_threshold: Annotated[int, Meta(ge=1000)] | None = None
+
+
+class ConversationRef(Struct):
+    id: str
+
+
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     model: str | None = None
     input: str | list[msgspec.Raw] | None = None
     instructions: str | None = None
     multi_agent: MultiAgent | None = None
     previous_response_id: str | None = None
+    conversation: str | ConversationRef | None = None
     store: bool | None = None
+    background: bool | None = None
     stream: bool | None = None
     metadata: Metadata | None = None
 
@@ -84,7 +95,8 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tr
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     presence_penalty: Penalty | None = None
     frequency_penalty: Penalty | None = None
-    truncation: Literal["disabled"] | None = None
+    truncation: Literal["disabled", "auto"] | None = None
+    context_management: list[Compacting] | Compacting | None = None
 
     # Hints on billing, caching and transport, which leave the result as it is.
     include: list[Includable] | None = None
@@ -94,16 +106,13 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tr
     prompt_cache_retention: str | None = None
     prompt_cache_options: dict[str, Any] | None = None
     service_tier: str | None = None
+    background_options: dict[str, Any] | None = None
     storage_routing: dict[str, Any] | None = None
     stream_options: dict[str, Any] | None = None
     client_metadata: dict[str, Any] | None = None
 
     # Refused when set: see `_UNSUPPORTED`.
     access_programs: Any = None
-    background: bool | None = None
-    background_options: Any = None
-    context_management: Any = None
-    conversation: Any = None
     image: Any = None
     moderation: Any = None
     prompt: Any = None
@@ -120,6 +129,18 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tr
         return None if isinstance(wanted, PlainText) else wanted
 
     @property
+    def conversation_id(self) -> str | None:
+        return self.conversation.id if isinstance(self.conversation, ConversationRef) else self.conversation
+
+    @property
+    def compaction(self) -> Compacting | None:
+        """How contexts are compacted, if they are."""
+        given = self.context_management
+        if isinstance(given, list):
+            given = given[-1] if given else None
+        return given or (Compacting() if self.team or self.truncation == "auto" else None)
+
+    @property
     def wants_summary(self) -> bool:
         return bool(self.reasoning and (self.reasoning.summary or self.reasoning.generate_summary))
 
@@ -127,29 +148,30 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tr
         """Decode `input`. Raises `ApiError`."""
         if isinstance(self.input, str):
             return [Message("user", self.input)]
-        return [decode_item(data, f"input[{index}]") for index, data in enumerate(self.input or ())]
+        return decode_items(self.input or [], "input")
 
 
-_UNSUPPORTED = (
-    "access_programs",
-    "background",
-    "background_options",
-    "context_management",
-    "conversation",
-    "image",
-    "moderation",
-    "prompt",
-    "top_logprobs",
-)
+_UNSUPPORTED = ("access_programs", "image", "moderation", "prompt", "top_logprobs")
 _decoder = msgspec.json.Decoder(Request)
 
 
 def parse_request(body: bytes | str, beta_header: str) -> Request:
     """Decode and check a request. Raises `ApiError`."""
-    request = decode(_decoder, body)
+    return check_request(decode(_decoder, body), beta_header)
+
+
+def check_request(request: Request, beta_header: str) -> Request:
+    """Raises `ApiError`."""
     for name in _UNSUPPORTED:
         if getattr(request, name):
             raise unsupported(name)
+    if request.conversation is not None and request.previous_response_id is not None:
+        message = "'conversation' and 'previous_response_id' cannot be used together."
+        raise ApiError(message, param="conversation", code="mutually_exclusive_parameters")
+    if request.background and request.store is False:
+        raise ApiError("A background response must be stored.", param="store", code="invalid_value")
+    if (request.background_options or {}).get("continuation_id"):
+        raise unsupported("background_options.continuation_id")
     if request.team:
         _check_team(request, beta_header)
     return request

@@ -1,17 +1,18 @@
 """The response object."""
 
 import time
-from typing import Literal, Self
+from typing import Literal, Self, TypeGuard
 
 from msgspec import UNSET, Struct, UnsetType, field
 
 from antiphon.wire.errors import ApiError
-from antiphon.wire.ids import new_response_id
+from antiphon.wire.ids import new_id
 from antiphon.wire.items import Item, Message
-from antiphon.wire.request import PlainText, Request, TextOptions
-from antiphon.wire.tools import Tool, ToolChoice
+from antiphon.wire.request import ConversationRef, PlainText, Request, TextOptions
+from antiphon.wire.tools import Tool, ToolChoice, without_secrets
 
 ResponseStatus = Literal["queued", "in_progress", "completed", "incomplete", "failed", "cancelled"]
+UNFINISHED = ("queued", "in_progress")
 IncompleteReason = Literal["max_output_tokens", "content_filter"]
 
 
@@ -101,6 +102,7 @@ class Response(Struct, kw_only=True):
     output: list[Item] = field(default_factory=list)
 
     previous_response_id: str | None
+    conversation: ConversationRef | UnsetType
     instructions: str | None
     tools: list[Tool]
     tool_choice: ToolChoice
@@ -128,12 +130,13 @@ class Response(Struct, kw_only=True):
         """A new response, which echoes the request's settings."""
         reasoning = request.reasoning
         return cls(
-            id=new_response_id(),
+            id=new_id("resp"),
             created_at=int(time.time()),
             model=model,
             previous_response_id=request.previous_response_id,
+            conversation=ConversationRef(request.conversation_id) if request.conversation_id else UNSET,
             instructions=request.instructions,
-            tools=request.tools or [],
+            tools=list(map(without_secrets, request.tools or ())),
             tool_choice=request.tool_choice or "auto",
             parallel_tool_calls=request.parallel_tool_calls is not False,
             max_tool_calls=request.max_tool_calls,
@@ -155,13 +158,23 @@ class Response(Struct, kw_only=True):
             prompt_cache_key=request.prompt_cache_key,
         )
 
+    def fail(self, error: ApiError) -> None:
+        self.status, self.error, self.completed_at = "failed", ResponseError.of(error), None
+
+    @property
+    def joins_conversation(self) -> bool:
+        """A failed or cancelled response adds nothing, so that its request can simply be sent again."""
+        return self.status in ("completed", "incomplete")
+
+    @property
+    def has_answer(self) -> bool:
+        return any(map(is_answer, self.output))
+
     @property
     def answer(self) -> str:
-        """The text of the root agent's final answer."""
-        return "".join(
-            item.text
-            for item in self.output
-            if isinstance(item, Message)
-            and item.phase == "final_answer"
-            and (item.agent is None or item.agent.agent_name == "/root")
-        )
+        return "".join(item.text for item in self.output if is_answer(item))
+
+
+def is_answer(item: Item) -> TypeGuard[Message]:
+    """Whether an item is the root agent's final answer."""
+    return isinstance(item, Message) and item.phase == "final_answer" and item.owner == "/root"

@@ -2,30 +2,20 @@
 
 from typing import Any
 
-import msgspec
-
-from antiphon.backends.base import Finish, Prompt, Sink, present
+from antiphon.backends.base import Prompt, Sink, function_of, present
 from antiphon.backends.chat.messages import render
 from antiphon.backends.chat.reader import ChatReader
-from antiphon.backends.endpoint import Endpoint
-from antiphon.config import Profile
+from antiphon.backends.remote import RemoteModel
 from antiphon.wire.request import JsonSchema
 
 
-class ChatModel:
-    def __init__(self, endpoint: Endpoint, name: str, profile: Profile) -> None:
-        self.name = name
-        self.profile = profile
-        self._endpoint = endpoint
-        self._url = endpoint.url("chat/completions")
+class ChatModel(RemoteModel):
+    path = "chat/completions"
 
-    async def generate(self, prompt: Prompt, sink: Sink) -> Finish:
-        limit = prompt.sampling.max_output_tokens
-        return await self._endpoint.stream(
-            self._url, self._body(prompt), lambda: ChatReader(sink, self.profile, limit), prompt.tenant
-        )
+    def reader(self, prompt: Prompt, sink: Sink) -> ChatReader:
+        return ChatReader(sink, self.profile, prompt.sampling.max_output_tokens)
 
-    def _body(self, prompt: Prompt) -> bytes:
+    async def body(self, prompt: Prompt) -> dict[str, Any]:
         sampling = prompt.sampling
         body = present(
             model=self.name,
@@ -42,24 +32,15 @@ class ChatModel:
         if prompt.tools:
             body |= _tool_fields(prompt)
         body["messages"] = render(prompt.system, prompt.entries, self.profile)
-        return msgspec.json.encode(self.profile.extra_body | body)
+        return body
 
 
 def _tool_fields(prompt: Prompt) -> dict[str, Any]:
     choice: Any = None if prompt.choice == "auto" else prompt.choice
     if isinstance(choice, list):
         choice = "required" if len(choice) > 1 else {"type": "function", "function": {"name": choice[0]}}
-    functions = (
-        present(
-            name=tool.name,
-            description=tool.description,
-            parameters=tool.parameters or {"type": "object", "properties": {}},
-            strict=tool.strict or None,
-        )
-        for tool in prompt.offered
-    )
     return present(
-        tools=[{"type": "function", "function": function} for function in functions],
+        tools=[{"type": "function", "function": function_of(tool)} for tool in prompt.offered],
         tool_choice=choice,
         parallel_tool_calls=None if prompt.parallel else False,
     )

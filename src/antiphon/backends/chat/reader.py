@@ -9,6 +9,7 @@ from antiphon.backends.arguments import Arguments
 from antiphon.backends.base import Finish, Sink
 from antiphon.backends.chat.think import ThinkTags
 from antiphon.backends.sse import Reader, StreamError, reported
+from antiphon.backends.usage import Details, tokens_of
 from antiphon.config import Profile
 from antiphon.wire.response import Tokens
 
@@ -39,27 +40,18 @@ class _Choice(Struct, gc=False):
     finish_reason: str | None = None
 
 
-class _Details(Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-
-
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
+    prompt_tokens_details: Details | None = None
+    completion_tokens_details: Details | None = None
 
     def tokens(self) -> Tokens:
-        prompt = self.prompt_tokens_details or _Details()
-        completion = self.completion_tokens_details or _Details()
-        return Tokens(
-            input_tokens=self.prompt_tokens or 0,
-            cached_tokens=prompt.cached_tokens or 0,
-            cache_write_tokens=prompt.cache_write_tokens or 0,
-            output_tokens=self.completion_tokens or 0,
-            reasoning_tokens=completion.reasoning_tokens or 0,
+        return tokens_of(
+            self.prompt_tokens,
+            self.prompt_tokens_details,
+            self.completion_tokens,
+            self.completion_tokens_details,
         )
 
 

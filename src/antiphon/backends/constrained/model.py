@@ -9,6 +9,7 @@ from antiphon.team import actions
 from antiphon.team.records import CallKind, Entry, Input
 from antiphon.wire.request import JsonSchema
 from antiphon.wire.response import Tokens
+from antiphon.wire.tools import FunctionTool
 
 
 class ConstrainedModel:
@@ -23,16 +24,27 @@ class ConstrainedModel:
         self.profile = replace(inner.profile, tools_with_schema=False, forced_tool_choice=True)
         self._inner = inner
 
-    async def generate(self, prompt: Prompt, sink: Sink) -> Finish:
+    async def window(self) -> int | None:
+        return await self._inner.window()
+
+    async def count(self, prompt: Prompt) -> int:
+        return await self._inner.count(self._plain(prompt)[0])
+
+    def _plain(self, prompt: Prompt) -> tuple[Prompt, list[FunctionTool]]:
+        """The prompt with its tools and calls as text, and the tools that it describes."""
         flat = self.profile.flat_teams
-        entries = transcribe(prompt.entries, as_json=bool(prompt.tools), flat=flat)
-        plain = replace(prompt, entries=entries, tools=[], choice="auto")
-        if not prompt.tools:
-            return await self._inner.generate(plain, sink)
         tools = [
             tool for tool in prompt.tools if not flat or tool not in actions.TOOLS or tool is actions.SPAWN
         ]
-        plain.system = f"{prompt.system}\n\n{describe(tools)}".lstrip()
+        system = f"{prompt.system}\n\n{describe(tools)}".lstrip() if tools else prompt.system
+        entries = transcribe(prompt.entries, as_json=bool(tools), flat=flat)
+        return replace(prompt, system=system, entries=entries, tools=[], choice="auto"), tools
+
+    async def generate(self, prompt: Prompt, sink: Sink) -> Finish:
+        flat = self.profile.flat_teams
+        plain, tools = self._plain(prompt)
+        if not tools:
+            return await self._inner.generate(plain, sink)
         made = _calls_this_turn(prompt.entries)
         forced = isinstance(prompt.choice, list)
         if prompt.choice != "auto":

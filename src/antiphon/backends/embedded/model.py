@@ -34,6 +34,12 @@ class EmbeddedModel:
         self._endpoint: Endpoint | None = None
         self._starting: asyncio.Task[ChatModel] | None = None
 
+    async def window(self) -> int:
+        return self._settings.context_window
+
+    async def count(self, prompt: Prompt) -> int:
+        return await (await self.start()).count(prompt)
+
     async def generate(self, prompt: Prompt, sink: Sink) -> Finish:
         model = await self.start()
         process = self._process

@@ -1,0 +1,111 @@
+"""Accepting, following and cancelling background responses."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Self
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec.structs import replace
+
+from antiphon.engine import Engine, Run, stored_form
+from antiphon.jobs.attempt import Attempt
+from antiphon.store.database import StoreError
+from antiphon.store.jobs import Batch, Job, JobStore
+from antiphon.wire.request import Request
+
+_log = logging.getLogger(__name__)
+_RETRY_SECONDS = 1
+_POLL_SECONDS = 5
+_BEYOND_ANY_EVENT = 2**31 - 1
+
+
+class Jobs:
+    def __init__(self, engine: Engine) -> None:
+        self.attempts: dict[str, Attempt] = {}
+        """The jobs that run in this process."""
+        self._engine = engine
+        self._store = JobStore(engine.database)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._news: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        """For each response that someone follows, an event that its next commit sets."""
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, engine: Engine) -> AsyncIterator[Self]:
+        """Take up the jobs that were cut off. Leaving the context cuts them off again."""
+        jobs = cls(engine)
+        try:
+            for response_id in await jobs._store.unfinished():
+                jobs._start(response_id)
+            yield jobs
+        finally:
+            for task in jobs._tasks:
+                task.cancel()
+            await asyncio.gather(*jobs._tasks, return_exceptions=True)
+
+    async def submit(self, request: Request, run: Run) -> None:
+        """Queue a request that `run` was prepared from. It is durable on return. Raises `StoreError`."""
+        lines: list[bytes] = []
+        run.response.status = "queued"
+        run.output.listener = lambda event: lines.append(msgspec.json.encode(event))
+        run.output.announce("created")
+        run.output.announce("queued")
+        tenant = run.plan.tenant
+        # Its tools may hold credentials, so the request is sealed, and is deleted when the job ends.
+        job = Job(
+            run.response.id, tenant, self._engine.codec(tenant).seal(replace(request, input=None), "request")
+        )
+
+        async def queue() -> None:
+            await self._store.create(job, stored_form(run), Batch(len(lines) - 1, b"\n".join(lines)))
+            self._start(job.response_id)
+
+        await asyncio.shield(queue())  # A client that hangs up must not leave a job that nobody starts.
+
+    def _start(self, response_id: str) -> None:
+        task = asyncio.create_task(self.work(response_id))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def work(self, response_id: str) -> None:
+        """Bring a job to its end."""
+        while True:
+            attempt = Attempt(self._engine, self._store, response_id, lambda: self.wake(response_id))
+            self.attempts[response_id] = attempt
+            try:
+                return await attempt.make()
+            except StoreError as error:
+                _log.warning("%s waits for the database: %s", response_id, error.message)
+            finally:
+                del self.attempts[response_id]
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def wake(self, response_id: str) -> None:
+        if news := self._news.pop(response_id, None):
+            news.set()
+
+    async def follow(self, response_id: str, after: int) -> AsyncIterator[list[bytes]]:
+        """The committed events after number `after`, to the last. A slow reader holds nothing up.
+
+        An empty batch comes now and then while nothing happens. Raises `StoreError`.
+        """
+        more = True
+        while more:
+            news = self._news.setdefault(response_id, asyncio.Event())
+            lines, more = await self._store.events_after(response_id, after)
+            after += len(lines)
+            yield lines
+            if more and not lines:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(news.wait(), _POLL_SECONDS)
+
+    async def cancel(self, response_id: str) -> None:
+        """Return once the response has ended, if it is a job. Raises `StoreError`."""
+        if await self._store.cancel(response_id):
+            if attempt := self.attempts.get(response_id):
+                attempt.cancel()
+            async for _ in self.follow(response_id, _BEYOND_ANY_EVENT):
+                pass
