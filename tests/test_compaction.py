@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from tests.support.backend import WAIT, WAIT_ALL, call, finish, refuse, spawn, until
-from tests.support.client import LOOKUP, answer, of_type, outputs, team, user
+from tests.support.client import LOOKUP, answer, of_type, outputs, refused, team, user
 
 LONG = {"content": "word " * 900}
 """About 1,300 tokens."""
@@ -46,7 +46,7 @@ async def test_a12_the_current_task_stays_word_for_word(client, backend):
 async def test_a13_children_are_neither_lost_nor_forgotten(client, backend, finishes):
     def mailed():
         (run, _), *_ = client.engine.running.values()
-        return run.team.tree.agents["/root/a"].outcome
+        return any(getattr(item, "author", "") == "/root/a" for item in run.response.output)
 
     def compacted():
         return any("context was cleared" in turn.text for turn in backend.turns)
@@ -76,7 +76,7 @@ async def test_b14_an_overflow_gets_one_compaction_and_one_retry(client, backend
 
 async def test_one_agent_is_compacted_only_if_it_asks(client, backend):
     with_notes(backend, {"root": [OVERFLOWS[0], OVERFLOWS[0], "Fits."]})
-    with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
+    with refused(code="context_length_exceeded"):
         await client.create(HISTORY)
     assert answer(await client.create(HISTORY, truncation="auto")) == "Fits."
 

@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from tests.support.backend import WAIT_ALL, call, finish, hang, refuse, spawn, until
-from tests.support.client import LOOKUP, answer, outputs, user
+from tests.support.client import LOOKUP, answer, outputs, refused, user
 
 
 async def texts(pages):
@@ -23,7 +23,7 @@ async def test_a_conversation_and_its_items(client):
     assert await texts(items.list(made.id, limit=3, order="asc")) == list("0134")
     await conversations.update(made.id, metadata={"c": "d"})
     assert (await conversations.retrieve(made.id)).metadata == {"c": "d"}
-    with pytest.raises(openai.BadRequestError, match=r"items\[1\].encrypted_content"):
+    with refused(param="items[1].encrypted_content"):
         await items.create(made.id, items=[user("5"), {"type": "compaction", "encrypted_content": "enc_x"}])
     assert (await conversations.delete(made.id)).deleted
     with pytest.raises(openai.NotFoundError):
@@ -55,7 +55,7 @@ async def test_one_response_at_a_time_and_only_a_finished_one_counts(client, bac
     assert (await client.stream(conversation=conversation.id)).status == "failed"
     running = await client.create(conversation=conversation.id, background=True)
     await until(lambda: backend.open)()
-    with pytest.raises(openai.ConflictError, match="conversation_locked"):
+    with refused(code="conversation_locked"):
         await client.create(conversation=conversation.id)
     await client.responses.cancel(running.id)
     assert (await client.sdk.conversations.items.list(conversation.id)).data == []

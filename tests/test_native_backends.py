@@ -14,7 +14,7 @@ from antiphon.config import load
 from antiphon.engine import Engine
 from antiphon.server import responses, serving
 from tests.support.backend import WAIT_ALL, call, finish, refuse, serve, spawn
-from tests.support.client import LOOKUP, answer, of_type, outputs, user
+from tests.support.client import LOOKUP, answer, of_type, outputs, refused, user
 
 PICTURE = {"type": "input_image", "image_url": "data:image/png;base64,AAAA"}
 SCHEMA = {"format": {"type": "json_schema", "name": "n", "schema": {"type": "object"}}}
@@ -195,7 +195,7 @@ async def test_upstream_cuts_and_failures(start, backend, upstream):
     backend.script = {"root": [["Half", finish("length")], overflow, finish("length", prompt_tokens=7)]}
     client = await start('api = "responses"', url=upstream)
     assert (await client.stream(text=SCHEMA)).incomplete_details.reason == "max_output_tokens"
-    with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
+    with refused(code="context_length_exceeded"):
         await client.create()
     assert (await client.responses.input_tokens.count(model="m", input="Go.")).input_tokens == 7
 

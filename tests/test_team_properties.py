@@ -7,10 +7,11 @@ from collections import Counter
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
-from antiphon.backends.base import BackendError, BrokenStreamError, Finish
+from antiphon.backends.base import BackendError, BrokenStreamError, Finish, OverflowedContextError
 from antiphon.config import Profile
-from antiphon.engine import history
+from antiphon.engine import replay
 from antiphon.team.records import Input, Mail, text_of
 from antiphon.wire.request import parse_request
 from antiphon.wire.response import Tokens
@@ -25,8 +26,11 @@ class RandomModel:
         self.random = random.Random(seed)
         self.slots = slots
         self.run = None
-        self.busy = set()
+        self.overflows = seed % 5 == 0
         self.violations = []
+
+    async def window(self):
+        return None
 
     async def pause(self):
         for _ in range(self.random.choice((0, 0, 1, 3, 10))):
@@ -66,6 +70,8 @@ class RandomModel:
         if len(team.slots.holders) > self.slots or not working <= team.slots.holders:
             self.violations.append("slots exceeded")
         chance = self.random.random
+        if self.overflows and chance() < 0.2:
+            raise OverflowedContextError("too long")
         for _ in range(self.random.choice((0, 1, 1, 2, 3, 4))):
             await self.pause()
             if chance() < 0.55:
@@ -84,8 +90,8 @@ class RandomModel:
 def snapshot(tree):
     return {
         path: (
-            agent.context,
-            agent.inbox,
+            [replace(entry, tokens=0) for entry in agent.context],
+            [replace(each, tokens=0) if isinstance(each, Input) else each for each in agent.inbox],
             agent.waits,
             agent.owed,
             agent.has_turn,
@@ -96,9 +102,9 @@ def snapshot(tree):
     }
 
 
-def check_mail(run, log):
+def check_mail(run, codec, log):
     """Each letter is in its recipient's own context or inbox exactly once, unless that agent was replaced."""
-    letters = [record for item in log for record in run.codec.records(item) if isinstance(record, Mail)]
+    letters = [record for item in log for record in codec.records(item) if isinstance(record, Mail)]
     assert len({letter.serial for letter in letters}) == len(letters)
     for agent in run.team.tree.agents.values():
         read = "".join(text_of(entry.parts) for entry in agent.context if isinstance(entry, Input))
@@ -112,7 +118,7 @@ def check_mail(run, log):
 
 @pytest.mark.parametrize("first_seed", range(0, 600, 100))
 async def test_random_teams_keep_their_invariants(client, monkeypatch, first_seed):
-    engine = client.engine
+    engine, codec = client.engine, client.engine.codec("")
     for seed in range(first_seed, first_seed + 100):
         model = RandomModel(seed, slots=seed % 3 + 1)
         monkeypatch.setattr(engine.catalog, "resolve", lambda _, model=model: asyncio.sleep(0, model))
@@ -129,8 +135,9 @@ async def test_random_teams_keep_their_invariants(client, monkeypatch, first_see
             assert model.violations == [], seed
             tree = run.team.tree
             for output in (run.response.output, done):
-                assert snapshot(history.fold(run.codec, run.input, output)) == snapshot(tree), seed
-            check_mail(run, run.input + done)
+                assert snapshot(replay.fold(codec, run.history.given, output)) == snapshot(tree), seed
+            if not model.overflows:  # Compaction replaces mail that has been read.
+                check_mail(run, codec, run.history.given + done)
             owed = [call.id for _, _, call in tree.pending.values() if call.name == "lookup"]
             if not owed and not run.error:
                 assert tree.answered, seed
@@ -138,7 +145,7 @@ async def test_random_teams_keep_their_invariants(client, monkeypatch, first_see
                 assert not run.team.slots.holders, seed
                 break
             given = [
-                *run.input,
+                *run.history.given,
                 *done,
                 *({"type": "function_call_output", "call_id": each, "output": "x"} for each in owed),
             ]

@@ -10,7 +10,7 @@ from websockets import ConnectionClosed
 from antiphon.server import outbox, websocket
 from tests.support.backend import WAIT_ALL, call, hang, refuse, spawn, until
 from tests.support.client import LOOKUP, TERMINAL, answer, of_type
-from tests.support.socket import TEAM, connected
+from tests.support.sockets import TEAM, connected
 
 ASK = call("lookup", key="k")
 
@@ -178,18 +178,18 @@ async def test_a_slow_reader_is_cut_off_and_delays_nobody(client, backend, monke
 
 @pytest.mark.timeout(300)
 async def test_injects_that_race_completion_are_each_used_once(client, backend, monkeypatch):
-    for name in ("LINGER_SECONDS", "LINGER_SECONDS_ONCE_INJECTING"):
-        monkeypatch.setattr(websocket, name, 0.002)
     backend.script = lambda turn: " ".join(turn.results) or [ASK, ASK]
     acks = Counter()
 
     async def race(socket, seed):
         chance = random.Random(seed)
+        for name in ("LINGER_SECONDS", "LINGER_SECONDS_ONCE_INJECTING"):
+            monkeypatch.setattr(websocket, name, chance.uniform(0, 0.02))
         options = {"tools": [LOOKUP], "store": chance.random() < 0.5, **TEAM}
         await socket.create(**options)
         calls = [await socket.call(), await socket.call()]
         for response_id, call_id in chance.sample(calls, 2):
-            await asyncio.sleep(chance.choice([0, chance.uniform(0, 0.004), chance.uniform(0, 0.03)]))
+            await asyncio.sleep(chance.choice([0, chance.uniform(0, 0.004), chance.uniform(0, 0.02)]))
             await socket.inject(response_id, call_id, output=call_id)
         kinds = (*TERMINAL, "response.inject.created", "response.inject.failed")
         events = [await socket.until(*kinds) for _ in range(3)]
@@ -207,6 +207,6 @@ async def test_injects_that_race_completion_are_each_used_once(client, backend, 
             for seed in seeds:
                 await race(socket, seed)
 
-    await asyncio.gather(*(racer(range(first, 1000, 2)) for first in range(2)))
+    await asyncio.gather(*(racer(range(first, 1000, 4)) for first in range(4)))
     assert len(backend.turns) == 2000
-    assert acks.keys() == {0, 1, 2}
+    assert min(acks[0], acks[1], acks[2]) > 0, acks

@@ -3,6 +3,7 @@
 import ssl
 
 import openai
+import pytest
 
 BETA = "responses_multi_agent=v1"
 TERMINAL = ("response.completed", "response.incomplete", "response.failed")
@@ -100,6 +101,11 @@ def check_stream(events):
         item.to_dict() for item in response.output
     ]
     return response
+
+
+def refused(**fields):
+    """Expect an error with these fields."""
+    return pytest.raises(openai.APIStatusError, check=lambda error: fields.items() <= error.body.items())
 
 
 def owner(item):

@@ -169,5 +169,7 @@ class Steps:
 
     def _may_compact(self, agent: Agent) -> bool:
         return (
-            self._plan.compacts and agent not in self._compacted and can_shrink(agent.view(agent.next_step))
+            self._plan.compacts
+            and agent not in self._compacted
+            and bool(removable(agent.view(agent.next_step)))
         )

@@ -13,7 +13,7 @@ from antiphon.store.database import StoreError
 from antiphon.store.jobs import Job, JobStore
 from antiphon.store.responses import Stored
 from antiphon.wire import items
-from antiphon.wire.errors import ApiError
+from antiphon.wire.errors import ApiError, internal_error
 from antiphon.wire.request import Request
 from antiphon.wire.response import Response, is_answer
 
@@ -61,7 +61,8 @@ class Attempt:
             run = await engine.prepare(request, job.tenant, await engine.histories.of_stored(stored), output)
         except StoreError:
             raise
-        except ApiError as error:  # What it needs was deleted, or has left the config.
+        except Exception as fault:  # What it needs may have been deleted, or have left the config.
+            error = fault if isinstance(fault, ApiError) else internal_error(fault)
             response.fail(error)
             return error
         _resume(run, journal)

@@ -32,11 +32,10 @@ async def stream_run(request: web.Request, engine: Engine, run: Run) -> web.Stre
     outbox = Outbox(request.transport, run.cancel)
 
     def keep_alive() -> None:
-        nonlocal timer
         outbox.put(_KEEP_ALIVE)
-        timer = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
+        timers[0] = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
 
-    timer: asyncio.Handle = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
+    timers = [loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)]
     engine.start(run, lambda event: outbox.put(_frame(event))).add_done_callback(lambda _: outbox.close())
     try:
         response = web.StreamResponse(headers=_HEADERS)
@@ -48,7 +47,7 @@ async def stream_run(request: web.Request, engine: Engine, run: Run) -> web.Stre
             await response.write(_farewell(TOO_SLOW, run.output.sequence))
         return response
     finally:
-        timer.cancel()
+        timers[0].cancel()
         run.cancel()
 
 

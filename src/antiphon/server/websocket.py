@@ -242,8 +242,8 @@ class _Connection:
 class _Holds:
     """Keeps frames on the server while a tool of the Agents SDK runs.
 
-    Its multi-agent client, which unlike its others does not set `stream`, reads nothing between a function call
-    and its inject. Once 16 frames are unread its library stops reading the socket, misses the answer to its
+    Its multi-agent client, which unlike its others does not set `stream`, reads nothing between a function
+    call and its inject. With 16 frames unread its library stops reading the socket, misses the answer to its
     own ping, and drops the connection.
     """
 

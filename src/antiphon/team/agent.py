@@ -115,7 +115,7 @@ class Agent:
         if step is None or not self._belongs(call, step):
             step = self._begin(call.step)
         elif not step.calls:
-            step.number, step.encoded = call.step, None
+            step.number, step.encoded, step.tokens = call.step, None, 0
             step.thoughts += self._thoughts
             self.steps = max(self.steps, call.step)
         insort(step.calls, call, key=lambda each: each.position)

@@ -102,7 +102,7 @@ class Response(Struct, kw_only=True):
     output: list[Item] = field(default_factory=list)
 
     previous_response_id: str | None
-    conversation: ConversationRef | UnsetType
+    conversation: ConversationRef | UnsetType = UNSET
     instructions: str | None
     tools: list[Tool]
     tool_choice: ToolChoice
