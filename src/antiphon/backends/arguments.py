@@ -37,9 +37,13 @@ class Arguments:
         self._fragments.append(fragment[:end])
         return fragment[end:]
 
+    @property
+    def text(self) -> str:
+        return "".join(self._fragments)
+
     def value(self) -> str | None:
         """The JSON object, or None if the text is not one. No text at all means no arguments."""
-        text = "".join(self._fragments).strip()
+        text = self.text.strip()
         if text in ("", "null"):
             return "{}"
         try:

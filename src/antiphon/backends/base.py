@@ -1,6 +1,7 @@
 """What the engine asks of a model, whatever API serves it."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -23,6 +24,15 @@ class Sampling(Struct, frozen=True):
     summary: bool = False
 
 
+class Invocation(Struct):
+    """What passes untouched between a client and an agent that the user hosts."""
+
+    fields: dict[str, Any]
+    """They join the request's body."""
+    relay: Callable[[Any], None]
+    """Gets each event that is not speech."""
+
+
 class Prompt(Struct, kw_only=True):
     """One model call."""
 
@@ -38,6 +48,7 @@ class Prompt(Struct, kw_only=True):
     format: JsonObject | JsonSchema | None = None
     sampling: Sampling = Sampling()
     tenant: str = ""
+    invocation: Invocation | None = None
 
     @property
     def offered(self) -> list[FunctionTool]:

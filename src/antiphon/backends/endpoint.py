@@ -21,6 +21,7 @@ _TRANSIENT = frozenset({408, 409, 429, 500, 502, 503, 504, 529})
 _LONGEST_RETRY_AFTER = 60
 _LONGEST_BODY = 16 * 2**20
 _LISTING_SECONDS = 300
+_JSON = "application/json"
 
 T = TypeVar("T")
 
@@ -51,20 +52,32 @@ class Endpoint:
             self._listing.cancel()
         await self._session.close()
 
-    async def ask(self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T:
-        """One exchange of JSON. Raises `BackendError`."""
-        method, data = ("POST", msgspec.json.encode(body)) if body else ("GET", None)
+    async def exchange(self, path: str, body: dict[str, Any] | aiohttp.Payload | None = None) -> bytes:
+        """One request, whose answer is not a stream. Raises `BackendError`."""
+        data = (
+            aiohttp.BytesPayload(msgspec.json.encode(body), content_type=_JSON)
+            if isinstance(body, dict)
+            else body
+        )
+        method = "GET" if body is None else "POST"
         try:
             async with (
-                asyncio.timeout(None if body else self._settings.connect_timeout),
+                asyncio.timeout(self._settings.connect_timeout if body is None else None),
                 self._session.request(method, self.url(path), data=data, allow_redirects=False) as response,
             ):
                 await _check(response)
-                return msgspec.json.decode(await _read(response), type=kind)
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+                return await _read(response)
+        except (aiohttp.ClientError, TimeoutError) as error:
             raise self._error(StreamError(_describe(error))) from None
         except StreamError as error:
             raise self._error(error) from None
+
+    async def ask(self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T:
+        """Raises `BackendError`."""
+        try:
+            return msgspec.json.decode(await self.exchange(path, body), type=kind)
+        except msgspec.DecodeError as error:
+            raise self._error(StreamError(str(error))) from None
 
     async def models(self) -> list[Listed]:
         """Raises `BackendError`."""
@@ -109,11 +122,13 @@ class Endpoint:
     async def _attempt(self, url: URL, body: bytes, reader: Reader, tenant: str) -> Finish:
         await self.gate.enter(tenant)
         try:
-            async with self._session.post(url, data=body, allow_redirects=False) as response:
+            async with self._session.post(
+                url, data=aiohttp.BytesPayload(body, content_type=_JSON), allow_redirects=False
+            ) as response:
                 if response.status == 429:
                     self.gate.narrow()
                 await _check(response)
-                if response.content_type == "application/json":
+                if response.content_type == _JSON:
                     raise StreamError(f"it sent JSON in place of a stream: {reported(await _read(response))}")
                 while data := await response.content.readany():
                     reader.feed(data)
@@ -148,10 +163,9 @@ _FOR_CLIENT = {
 
 
 def _headers(settings: Backend, key: str | None) -> dict[str, str]:
-    headers = {"Content-Type": "application/json"}
     if settings.api == "anthropic":
-        return headers | {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-    return headers | ({"Authorization": f"Bearer {key}"} if key else {})
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 async def _check(response: aiohttp.ClientResponse) -> None:

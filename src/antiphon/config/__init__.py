@@ -24,6 +24,7 @@ __all__ = [
     "Limits",
     "McpServer",
     "Profile",
+    "Voice",
     "home",
     "is_url",
     "load",

@@ -117,6 +117,9 @@ def _check(config: Config) -> None:
         raise ConfigError(f"the model '{config.model}' has no backend. Add [models.NAME] or set 'backend'.")
     _check_tools(config)
     _check_agents(config)
+    for key in ("stt_url", "tts_url"):
+        if url := getattr(config.voice, key, None):
+            _check_url(url, f"'voice.{key}'")
 
 
 def _check_tools(config: Config) -> None:

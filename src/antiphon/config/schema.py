@@ -89,6 +89,22 @@ class Agent(Table):
     api_key_env: str | None = None
 
 
+class Voice(Table):
+    stt: str = "openai/whisper-base"
+    stt_url: str | None = None
+    stt_api_key_env: str | None = None
+    tts: Annotated[dict[str, str], Meta(min_length=1)] = field(
+        default_factory=lambda: {"en": "en_US-ljspeech-medium"}
+    )
+    """A voice for each language. The first also speaks the languages that have none."""
+    tts_url: str | None = None
+    tts_api_key_env: str | None = None
+    tts_model: str = "tts-1"
+    voices: dict[str, str] = {}
+    """The voice for each name that clients ask for."""
+    agent_timeout: Seconds = 180
+
+
 class Embedded(Table):
     context_window: Window = 8192
     slots: Count = 4
@@ -113,6 +129,7 @@ class Config(Table):
     agents: dict[str, Agent] = {}
     mcp: dict[str, McpServer] = {}
     web_search: WebSearch | None = None
+    voice: Voice | None = None
     embedded: Embedded = field(default_factory=Embedded)
     limits: Limits = field(default_factory=Limits)
 

@@ -44,7 +44,7 @@ class Engine:
         self.histories = Histories(self.responses, self.conversations)
         self.running: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         """The foreground responses under way, by id."""
-        self._servers = servers
+        self.servers = servers
         self._sealer = sealer
 
     @classmethod
@@ -110,7 +110,7 @@ class Engine:
             codec,
             limits,
             output,
-            Hosted(request, tenant, self.config, self._servers, output),
+            Hosted(request, tenant, self.config, self.servers, output),
         )
         run.steps.compacts_only = compacts_only
         if history.conversation_id and not resumed:

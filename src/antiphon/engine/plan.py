@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from antiphon.backends.base import Model, Prompt, Sampling
+from antiphon.backends.base import Invocation, Model, Prompt, Sampling
 from antiphon.engine.gauge import Gauge
 from antiphon.engine.toolbox import Toolbox
 from antiphon.team import texts
@@ -24,6 +24,7 @@ class Plan:
         self.toolbox = Toolbox(request)
         self.discreet = discreet
         """Whether the client knows nothing of the team, and would take every message for the answer."""
+        self.invocation: Invocation | None = None
         self.gauge = Gauge()
         self.compacts = request.compaction is not None
         self.window: int | None = None
@@ -71,6 +72,7 @@ class Plan:
             parallel=self.request.parallel_tool_calls is not False,
             sampling=self._sampling,
             tenant=self.tenant,
+            invocation=self.invocation,
         )
 
 

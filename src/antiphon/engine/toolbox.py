@@ -115,18 +115,16 @@ class Toolbox:
         if not labels:
             self.first_choice()
 
-    def add_listed(self, server: McpTool, tool: ListedTool) -> None:
-        """Raises `ApiError`."""
+    def add_listed(self, server: McpTool, tool: ListedTool) -> bool:
+        """Offer a tool if `allowed_tools` lets it through, and return whether it does. Raises `ApiError`."""
         allowed = server.allowed_tools
-        if allowed is None or _passes(
-            tool, allowed if isinstance(allowed, McpFilter) else McpFilter(allowed)
-        ):
-            description = _lines(tool.description, server.server_description)
-            function = FunctionTool(
-                model_name(server.server_label, tool.name), description, tool.input_schema
-            )
-            kind = CallKind.UNAPPROVED if _needs_approval(server, tool) else CallKind.HOSTED
-            self._add(Offer(server, server.server_label, tool.name, function, kind), "tools")
+        if not _passes(tool, allowed if isinstance(allowed, McpFilter) else McpFilter(allowed)):
+            return False
+        description = _lines(tool.description, server.server_description)
+        function = FunctionTool(model_name(server.server_label, tool.name), description, tool.input_schema)
+        kind = CallKind.UNAPPROVED if _needs_approval(server, tool) else CallKind.HOSTED
+        self._add(Offer(server, server.server_label, tool.name, function, kind), "tools")
+        return True
 
     def first_choice(self) -> Literal["auto"] | list[str]:
         """What root's first model call is held to. Raises `ApiError`."""

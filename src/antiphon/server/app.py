@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from antiphon.config import ConfigError
+from antiphon.config import ConfigError, Voice
 from antiphon.engine import Engine
 from antiphon.jobs import Jobs
-from antiphon.server import conversations, responses, websocket
-from antiphon.server.common import ENGINE, JOBS, LARGEST_BODY, error_response, json_response
+from antiphon.server import conversations, responses, voice, websocket
+from antiphon.server.common import ENGINE, JOBS, LARGEST_BODY, SPEECH, error_response, json_response
+from antiphon.speech import Speech
 from antiphon.wire.errors import ApiError, internal_error, not_found
 
 routes = web.RouteTableDef()
@@ -65,6 +66,18 @@ async def _jobs(app: web.Application) -> AsyncIterator[None]:
         yield
 
 
+async def _speech(app: web.Application) -> AsyncIterator[None]:
+    """With a `[voice]` table the models load before the first caller comes."""
+    settings = app[ENGINE].config.voice
+    speech = app[SPEECH] = Speech(settings or Voice())
+    try:
+        if settings:
+            await speech.warm_up([*settings.tts.values(), *settings.voices.values()])
+        yield
+    finally:
+        await speech.close()
+
+
 @asynccontextmanager
 async def serving(engine: Engine, host: str, port: int) -> AsyncIterator[str]:
     """Listen until the context is left, and give the server's URL. Raises `ConfigError`."""
@@ -72,8 +85,8 @@ async def serving(engine: Engine, host: str, port: int) -> AsyncIterator[str]:
         raise ConfigError(f"--host {host} would let other machines in without a key. Use 127.0.0.1.")
     app = web.Application(middlewares=[_errors], client_max_size=LARGEST_BODY)
     app[ENGINE] = engine
-    app.add_routes([*routes, *responses.routes, *websocket.routes, *conversations.routes])
-    app.cleanup_ctx.append(_jobs)
+    app.add_routes([*routes, *responses.routes, *websocket.routes, *conversations.routes, *voice.routes])
+    app.cleanup_ctx.extend([_speech, _jobs])
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

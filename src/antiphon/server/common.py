@@ -1,5 +1,6 @@
 """What the handlers share."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -7,11 +8,23 @@ from aiohttp import web
 
 from antiphon.engine import Engine
 from antiphon.jobs import Jobs
+from antiphon.speech import Speech
 from antiphon.wire.errors import ApiError
 
 ENGINE = web.AppKey("engine", Engine)
 JOBS = web.AppKey("jobs", Jobs)
+SPEECH = web.AppKey("speech", Speech)
 LARGEST_BODY = 64 * 2**20
+
+
+def key_of(request: web.Request) -> str:
+    """The client's key. A browser cannot set a WebSocket's headers, so there the URL or a protocol has it."""
+    headers = request.headers
+    places = [headers.get("Authorization"), headers.get("api-key")]
+    if headers.get("Upgrade"):
+        offered = re.search(r"openai-insecure-api-key\.([^\s,]+)", headers.get("Sec-WebSocket-Protocol", ""))
+        places += request.query.get("api-key"), request.query.get("Authorization"), offered and offered[1]
+    return re.sub(r"(?i)^bearer\s+", "", next(filter(None, places), "").strip())
 
 
 def tenant_of(request: web.Request) -> str:

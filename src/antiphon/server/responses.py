@@ -30,6 +30,12 @@ async def _stored(request: web.Request) -> Stored:
     raise not_found("Response", response_id, "response_id")
 
 
+def _running(request: web.Request) -> tuple[Run, asyncio.Task[None]] | None:
+    """A foreground response is stored only when it ends."""
+    running = request.app[ENGINE].running.get(request.match_info["id"])
+    return running if running and running[0].plan.tenant == tenant_of(request) else None
+
+
 @routes.post("/v1/responses")
 async def create(request: web.Request) -> web.StreamResponse:
     engine, jobs = request.app[ENGINE], request.app[JOBS]
@@ -82,6 +88,8 @@ class _Mode(msgspec.Struct):
 
 @routes.get("/v1/responses/{id}")
 async def retrieve(request: web.Request) -> web.StreamResponse:
+    if (running := _running(request)) and "stream" not in request.query:
+        return json_response(running[0].response)
     stored = await _stored(request)
     if request.query.get("stream", "").lower() != "true":
         return json_response(stored.body)
@@ -103,8 +111,8 @@ async def list_inputs(request: web.Request) -> web.Response:
 
 @routes.post("/v1/responses/{id}/cancel")
 async def cancel(request: web.Request) -> web.Response:
-    run, task = request.app[ENGINE].running.get(request.match_info["id"], (None, None))
-    if run and task and run.plan.tenant == tenant_of(request):
+    if running := _running(request):
+        run, task = running
         run.cancel()
         await asyncio.shield(task)
         return json_response(run.response)

@@ -61,3 +61,12 @@ conversation_items = Table(
     Column("item", LargeBinary, nullable=False),
     Index("conversation_items_by_id", "conversation_id", "id"),
 )
+
+passes = Table(
+    "passes",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+    Column("sealed_session", String, nullable=False),
+)

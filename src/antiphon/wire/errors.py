@@ -84,13 +84,17 @@ _MESSAGES = {
 }
 
 
+def invalid(error: msgspec.ValidationError, within: str) -> ApiError:
+    path, code, detail = locate(error, within)
+    message = _MESSAGES[code].format(path=path[:200] or "body", detail=detail[:200])
+    return ApiError(message, param=path[:200] or None, code=code)
+
+
 def decode(decoder: msgspec.json.Decoder[T], data: bytes | str | msgspec.Raw, within: str = "") -> T:
     """Decode a client's JSON, which sits at the path `within`. Raises `ApiError`."""
     try:
         return decoder.decode(data)
     except msgspec.ValidationError as error:
-        path, code, detail = locate(error, within)
-        message = _MESSAGES[code].format(path=path[:200] or "body", detail=detail[:200])
-        raise ApiError(message, param=path[:200] or None, code=code) from None
+        raise invalid(error, within) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ApiError(f"The body is not valid JSON: {error}.", code="invalid_json") from None

@@ -20,7 +20,7 @@ class ResponsesModel(RemoteModel):
     counted_fields = ("model", "instructions", "input", "tools", "tool_choice", "text", "reasoning")
 
     def reader(self, prompt: Prompt, sink: Sink) -> ResponsesReader:
-        return ResponsesReader(sink)
+        return ResponsesReader(sink, prompt.invocation)
 
     async def body(self, prompt: Prompt) -> dict[str, Any]:
         sampling = prompt.sampling
@@ -50,6 +50,8 @@ class ResponsesModel(RemoteModel):
                     "required" if len(choice) > 1 else {"type": "function", "name": choice[0]}
                 )
         body["input"] = [_encoded(entry) for entry in prompt.entries or [Input([texts.NUDGE])]]
+        if prompt.invocation:  # The operator's choice of model stands, and the reply must stream.
+            return body | prompt.invocation.fields | {"model": self.name, "stream": True}
         return body
 
 

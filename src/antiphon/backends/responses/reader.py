@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from antiphon.backends.arguments import Arguments
-from antiphon.backends.base import Finish, Sink, present
+from antiphon.backends.base import Finish, Invocation, Sink, present
 from antiphon.backends.sse import Reader, StreamError, reported
 from antiphon.backends.usage import Details, tokens_of
 from antiphon.team.records import ROOT
@@ -40,7 +40,8 @@ class _Response(Struct):
 
 
 class _Event(Struct, gc=False):
-    type: str = "error"
+    type: str = ""
+    error: Any = None
     delta: Any = None
     output_index: int = 0
     agent: AgentRef | None = None
@@ -52,14 +53,18 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class ResponsesReader(Reader):
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, invocation: Invocation | None) -> None:
         super().__init__(sink)
+        self._invocation = invocation
         self._finish: Finish | None = None
 
     def event(self, data: bytes) -> None:
         event = _decode(data)
         if event.agent and event.agent.agent_name != ROOT:  # The upstream runs a team of its own.
             return
+        if self._invocation and not event.type.startswith("response.output_text."):
+            self.emitted = True
+            self._invocation.relay(msgspec.json.decode(data))
         match event.type:
             case "response.output_text.delta" | "response.refusal.delta":
                 self.text(str(event.delta or ""))
@@ -71,7 +76,7 @@ class ResponsesReader(Reader):
                 self._end(event.response, cut=event.type == "response.incomplete")
             case "response.failed" if event.response:
                 raise reported(msgspec.json.encode(event.response.error))
-            case "error":
+            case "error" | "" if event.type or event.error:
                 raise reported(data)
 
     def _close(self, item: _Item, index: int) -> None:

@@ -49,3 +49,7 @@ def upgrade() -> None:
         *_required(id=String, item=LargeBinary),
     )
     op.create_index("conversation_items_by_id", "conversation_items", ["conversation_id", "id"])
+    op.create_table(
+        "passes", _key("digest"), *_required(tenant=String, expires_at=BigInteger, sealed_session=String)
+    )
+    op.create_index("ix_passes_expires_at", "passes", ["expires_at"])
