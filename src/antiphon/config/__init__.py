@@ -11,6 +11,7 @@ from antiphon.config.schema import (
     Limits,
     McpServer,
     Profile,
+    Voice,
 )
 
 __all__ = [

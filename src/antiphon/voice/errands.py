@@ -201,7 +201,7 @@ class Errands:
         )
 
     def take_ready(self) -> list[Errand]:
-        """One agent whose own words can be spoken, or all the results that the front model must put in its own."""
+        """One agent whose own words can be spoken, or all the results for the front model to tell."""
         direct = [errand for errand in self.untold if errand.is_direct]
         ready = direct[:1] or [errand for errand in self.untold if errand.result is not None]
         for errand in ready:

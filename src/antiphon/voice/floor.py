@@ -25,7 +25,7 @@ _MOST_ASIDE = 8
 
 
 class Wish(Struct):
-    """A response that is wanted. With no options of its own it is simply the next one, and merges with its like."""
+    """A response that is wanted. Those with no options of their own merge into one."""
 
     options: ResponseOptions | None = None
     toolkit: Toolkit | None = None
@@ -71,8 +71,8 @@ class Floor:
         """Raises `ApiError`."""
         options = wish.options
         if options and not options.commit and not options.spoken and len(self.aside) < _MOST_ASIDE:
-            reply = self._reply(options, self._script(options, wish.toolkit or self.toolkit), wish.toolkit)
-            self.aside[reply.id] = reply
+            aside = self._reply(options, self._script(options, wish.toolkit or self.toolkit), wish.toolkit)
+            self.aside[aside.id] = aside
             return
         reply = self.reply
         # A client need not wait for a lead-in to end before it asks for what follows the call.
@@ -102,7 +102,7 @@ class Floor:
     # What the caller does.
 
     def barge_in(self, *, live: bool) -> None:
-        """The caller has begun a turn. Unless the audio is `live`, the clock tells nothing of what was heard."""
+        """The caller has begun a turn. Only with `live` audio does the clock tell what was heard."""
         line, latest, now = self._line, self._latest, time.monotonic()
         detection = line.settings.turn_detection
         if not (detection and detection.interrupt_response and self.is_audible):

@@ -93,8 +93,8 @@ class LeakFilter:
         named = [name for name in self._tools if name in re.findall(r"[\w-]+", lead)]
         if isinstance(name := value.get("name"), str) and name in self._tools:
             named, value = [name], value.get("arguments", value.get("parameters", {}))
-        elif len(value) == 1 and (name := next(iter(value))) in self._tools and isinstance(value[name], dict):
-            named, value = [name], value[name]
+        elif len(value) == 1 and (key := next(iter(value))) in self._tools and isinstance(value[key], dict):
+            named, value = [key], value[key]
         fitting = [name for name in named or self._tools if _takes(self._tools[name], value)]
         return Leak(fitting[0], msgspec.json.encode(value).decode()) if len(fitting) == 1 else None
 

@@ -28,7 +28,7 @@ _INLINE_BYTES = 16_384
 
 
 class Listener:
-    """Transcription and the reply begin in the first moments of a pause, and are dropped if speech resumes."""
+    """Transcription and the reply begin early in a pause, and are dropped if speech resumes."""
 
     def __init__(self, line: Line, floor: Floor) -> None:
         self._line = line

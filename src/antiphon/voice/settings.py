@@ -216,7 +216,7 @@ def language_of(locale: str | None) -> str | None:
 
 
 def changed(current: Options, patch: dict[str, Any], kind: type[T], param: str) -> T:
-    """`current` with the fields of `patch` replaced, as a `kind`. A null gives the default. Raises `ApiError`."""
+    """`current` with `patch` applied, as a `kind`. A null gives the default. Raises `ApiError`."""
     given = {
         name: _without_nulls(value)
         for name, value in patch.items()

@@ -11,10 +11,10 @@ from antiphon.wire.tools import FunctionTool
 _PROTOCOL = """\
 Reply in JSON: {"calls":[{"TOOL":{ARGUMENTS}}]} to use tools, or {"answer":"TEXT"}. Tools:"""
 _TEAM_EXAMPLE = """\
-To split a job, start all of its agents in one reply:
+If the user asks for agents or subagents, first start all of them in one reply:
 {"calls":[{"spawn_agent":{"task_name":"NAME","message":"FIRST PART"}},\
 {"spawn_agent":{"task_name":"NAME","message":"SECOND PART"}}]}
-An agent takes its facts from the tools, and answers in plain sentences."""
+An agent takes its facts from the tools. Answer in a few plain sentences that keep every figure."""
 
 
 def describe(tools: list[FunctionTool]) -> str:
