@@ -29,7 +29,7 @@ async def test_a_lead_in_then_a_teams_answer_as_it_is_written(call, play, backen
         ["Hello!", ["Let me check.", ASK]],
         expert=[
             [spawn("a"), "Private.", WAIT_ALL],
-            ["It is ten. ", {"content": "Or"}, spoken("It is ten."), " so."],
+            ["It is ten. ", " Or", spoken("It is ten."), " so."],
         ],
         a=["Secret."],
     )

@@ -64,7 +64,11 @@ async def test_the_agents_sdks_realtime_runner(client, speech, play, backend):
         return "7"
 
     play([tool("lookup", key="k"), "It is seven.", "Bye."])
-    config = {"url": f"{client.url.replace('http', 'ws')}/v1/realtime?model=scripted", "api_key": "unused"}
+    config = {
+        "url": f"{client.url.replace('http', 'ws')}/v1/realtime?model=scripted",
+        "api_key": "unused",
+        "initial_model_settings": {"model_name": "scripted"},
+    }
     turns, heard = iter(["Thanks."]), 0
     async with await RealtimeRunner(RealtimeAgent("front", tools=[lookup])).run(
         model_config=config

@@ -46,7 +46,7 @@ async def test_c2_a_quick_answer_waits_for_the_lead_in(call, play):
     play([["Let me see.", ASK, done, "One moment."]], expert=["Ten."])
     await call.update(tools=[SUPPORT])
     await call.write("The limit?")
-    assert [await call.reply(), await call.reply()] == ["Let me see.One moment.", "Ten."]
+    assert [await call.reply(), await call.reply()] == ["Let me see. One moment.", "Ten."]
     assert [kind for kind in call.kinds if kind in ("response.created", "response.done")] == [
         "response.created",
         "response.done",

@@ -23,7 +23,7 @@ class _Companding:
 def _ulaw() -> NDArray[np.int64]:
     code = np.arange(256) ^ 0xFF
     size = ((8 * (code & 15) + 132) << (code >> 4 & 7)) - 132
-    return np.where(code & 128, -size, size).astype(np.int64)
+    return np.asarray(np.where(code & 128, -size, size), np.int64)
 
 
 def _alaw() -> NDArray[np.int64]:

@@ -84,14 +84,14 @@ class Script:
                 await self._changed.wait()
 
     def listen(self, event: Event) -> None:
-        """Follow a run. Of its text, only what opens as root's final answer counts."""
+        """Follow a run. Of a team's text, only what opens as root's final answer counts."""
         if isinstance(event, ProgressEvent):
             if event.delta and event.output_index in self._messages:
                 self.write(event.delta)
         elif isinstance(event, ItemEvent):
             item = event.item
             if event.type.endswith("added"):
-                if is_answer(item):
+                if is_answer(item) or (isinstance(item, items.Message) and item.agent is None):
                     self.write(" " if self._messages else "")
                     self._messages.add(event.output_index)
             elif event.output_index in self._messages:
