@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pty
+import re
 import signal
 from contextlib import suppress
 
@@ -101,3 +102,21 @@ async def test_serve_refuses_other_machines_without_keys(backend):
     status, _, err = await antiphon("serve", "--host", "0.0.0.0", "--backend", backend.url)
     assert status == 2
     assert "without a key" in err
+
+
+async def test_probe_tells_models_apart(backend, tmp_path):
+    replies = {
+        "good": ["One moment.", call("specialist", input="Q")],
+        "leaky": '{"input": "Q"}',
+        "proud": "Ten.",
+    }
+    backend.script = lambda turn: (
+        replies[turn.body["model"]] if "tools" in turn.body and "?" in turn.last else "Hi."
+    )
+    (tmp_path / "cases.toml").write_text('delegate = ["Limit?", "Price?"]\nanswer = ["Hello."]')
+    models = [word for name in replies for word in ("--model", name)]
+    status, out, _ = await antiphon(
+        "probe", "--backend", backend.url, "--cases", tmp_path / "cases.toml", *models
+    )
+    counts = [re.findall(r"(\d) of \d", line) for line in out.splitlines() if " of " in line]
+    assert (status, ["".join(row) for row in counts]) == (0, ["220", "002", "000", "020"])

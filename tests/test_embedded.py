@@ -25,7 +25,7 @@ async def test_what_is_no_model_is_refused(name, complaint):
 @pytest.mark.model
 @pytest.mark.timeout(600)
 async def test_the_default_model_leads_a_team():
-    task = "Ask one subagent for the best argument for tea and another for coffee, then give a short verdict."
+    task = "Use two subagents, one to argue for tea and one for coffee. Then give a short verdict."
     async with served() as client:
         response = await client.stream(task, **team(), temperature=0)
     authors = {mail.author for mail in of_type(response, "agent_message", "/root")}

@@ -63,3 +63,26 @@ def serve(
     from antiphon.cli.serve import serve_until_stopped
 
     launch(lambda settings: serve_until_stopped(settings, db, host, port), config, backend, model)
+
+
+@app.command()
+def probe(
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="NAME", help="A front model to try. Repeat it to compare."),
+    ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The agent to delegate to. Default: the config's first."),
+    ] = None,
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own questions, in TOML.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="How often each question is asked.")] = 1,
+    backend: Backend = None,
+    config: ConfigFile = None,
+) -> None:
+    """Compare front models for voice: what they delegate, and how fast they react."""
+    from antiphon.cli.launch import launch
+    from antiphon.cli.probe import probe
+
+    first = models[0] if models else None
+    launch(lambda settings: probe(settings, models or [], agent, cases, rounds), config, backend, first)

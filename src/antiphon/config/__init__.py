@@ -1,6 +1,6 @@
 """The operator's settings."""
 
-from antiphon.config.load import ConfigError, home, is_url, load, secret
+from antiphon.config.load import ConfigError, home, is_url, load, read_table, secret
 from antiphon.config.schema import (
     EMBEDDED,
     Agent,
@@ -11,6 +11,7 @@ from antiphon.config.schema import (
     Limits,
     McpServer,
     Profile,
+    Table,
     Voice,
 )
 
@@ -25,9 +26,11 @@ __all__ = [
     "Limits",
     "McpServer",
     "Profile",
+    "Table",
     "Voice",
     "home",
     "is_url",
     "load",
+    "read_table",
     "secret",
 ]

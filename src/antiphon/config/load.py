@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
 
 import msgspec
@@ -14,6 +14,8 @@ import platformdirs
 
 from antiphon.config.schema import EMBEDDED, PRESETS, Backend, Config, Table
 from antiphon.wire.errors import locate
+
+T = TypeVar("T", bound=Table)
 
 
 class ConfigError(Exception):
@@ -38,10 +40,19 @@ def secret(variable: str, key: str) -> str:
     return value
 
 
+def read_table(path: Path, kind: type[T]) -> T:
+    """Read a TOML file. Raises `ConfigError`."""
+    try:
+        table: T = _convert(_read(path), kind, "")
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return table
+
+
 def load(path: Path | None = None, *, backend: str | None = None, model: str | None = None) -> Config:
     """Read the file, if any, and add the command line's options. Raises `ConfigError`."""
+    config = read_table(path, Config) if path else Config()
     try:
-        config: Config = _convert(_read(path) if path else {}, Config, "")
         if backend:
             _check_url(backend, "--backend")
             key = "ANTIPHON_BACKEND_KEY" if os.environ.get("ANTIPHON_BACKEND_KEY") else None

@@ -75,7 +75,7 @@ async def _speech(app: web.Application) -> AsyncIterator[None]:
             await speech.warm_up([*settings.tts.values(), *settings.voices.values()])
         yield
     finally:
-        await speech.close()
+        await speech.aclose()
 
 
 @asynccontextmanager

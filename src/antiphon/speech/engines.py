@@ -85,7 +85,7 @@ class Speech:
             raise SpeechError(f"Cannot load {name}: {str(error).rstrip('.')}.") from error
         return loaded
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._workers.close()
         for endpoint in (self._stt, self._tts):
             if endpoint:

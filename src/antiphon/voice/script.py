@@ -121,7 +121,9 @@ class Script:
                 self.leaked = True
                 self._flush_clause()
                 self._add(ToolCall(piece.name, piece.arguments, new_id("call")))
-            elif self.mouth is None:
+                continue
+            self.leaked = self.leaked or isinstance(piece, Stray)
+            if self.mouth is None:
                 if text := piece if isinstance(piece, str) else piece.text:
                     self._add(Words(text))
             elif isinstance(piece, str) and piece:
