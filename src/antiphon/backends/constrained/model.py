@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from antiphon.backends.base import Finish, Model, Prompt, Sink
-from antiphon.backends.constrained.prompt import describe, reply_schema, transcribe
+from antiphon.backends.constrained.prompt import describe, remind, reply_schema, transcribe
 from antiphon.backends.constrained.reply import Reply
 from antiphon.team import actions
 from antiphon.team.records import CallKind, Entry, Input
@@ -37,7 +37,10 @@ class ConstrainedModel:
             tool for tool in prompt.tools if not flat or tool not in actions.TOOLS or tool is actions.SPAWN
         ]
         system = f"{prompt.system}\n\n{describe(tools)}".lstrip() if tools else prompt.system
-        entries = transcribe(prompt.entries, as_json=bool(tools), flat=flat)
+        reminded = flat and prompt.subagent and any(tool is not actions.SPAWN for tool in tools)
+        entries = transcribe(
+            remind(prompt.entries) if reminded else prompt.entries, as_json=bool(tools), flat=flat
+        )
         return replace(prompt, system=system, entries=entries, tools=[], choice="auto"), tools
 
     async def generate(self, prompt: Prompt, sink: Sink) -> Finish:

@@ -15,6 +15,15 @@ If the user asks for agents or subagents, first start all of them in one reply:
 {"calls":[{"spawn_agent":{"task_name":"NAME","message":"FIRST PART"}},\
 {"spawn_agent":{"task_name":"NAME","message":"SECOND PART"}}]}
 An agent takes its facts from the tools. Answer in a few plain sentences that keep every figure."""
+_USE_TOOLS = "You know no facts about this yet. Do not guess: reply with calls if a tool can give them."
+
+
+def remind(entries: list[Entry]) -> list[Entry]:
+    """Add to a subagent's task what small models forget by the time they have read it."""
+    for at, entry in reversed(list(enumerate(entries))):
+        if isinstance(entry, Input) and entry.opens_turn:
+            return [*entries[:at], Input([*entry.parts, _USE_TOOLS]), *entries[at + 1 :]]
+    return entries
 
 
 def describe(tools: list[FunctionTool]) -> str:
