@@ -38,7 +38,7 @@ def conditions() -> Iterator[tuple[str, list[bytes]]]:
 
 
 async def live(server: servers.Server, clip: bytes) -> tuple[str, bool]:
-    """What the server heard, and whether it answered. The audio goes in pieces of 20 ms, as from a microphone."""
+    """What the server heard, and whether it answered. The audio goes in pieces of 20 ms."""
     session = {
         "input_audio_sampling_rate": 16_000,
         "modalities": ["text"],

@@ -1,4 +1,4 @@
-"""What the scripted model does, decided from the transcript alone so that every server gets the same model."""
+"""What the scripted model does, decided from the transcript alone, so every server gets the same."""
 
 import json
 import re

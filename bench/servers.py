@@ -56,7 +56,7 @@ class Server(NamedTuple):
 
 @asynccontextmanager
 async def launch(*command: object, files: dict[str, str] | None = None, **env: str) -> AsyncIterator[Server]:
-    """`{port}` and `{folder}` in the command and the environment stand for a free port and a scratch folder."""
+    """`{port}` and `{folder}` stand for a free port and a scratch folder."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     # Not the temporary folder, which may be in memory, where a commit costs nothing.

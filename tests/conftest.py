@@ -43,7 +43,7 @@ async def start(backend, tmp_path):
             path = tmp_path / "antiphon.toml"
             path.write_text(f'{top}\n[backends.test]\nurl = "{url or backend.url}"\n{settings}')
             engine = await stack.enter_async_context(Engine.open(load(path, **options)))
-            client = Client(await stack.enter_async_context(serving(engine, "127.0.0.1", 0)), engine)
+            client = Client((await stack.enter_async_context(serving(engine, "127.0.0.1", 0))).url, engine)
             stack.push_async_callback(client.sdk.close)
             return client
 

@@ -166,9 +166,9 @@ async def upstream(backend, tmp_path, monkeypatch):
     monkeypatch.setattr(responses, "parse_request", record)
     async with (
         Engine.open(load(backend=backend.url), str(tmp_path / "up.db")) as engine,
-        serving(engine, "127.0.0.1", 0) as url,
+        serving(engine, "127.0.0.1", 0) as server,
     ):
-        yield f"{url}/v1"
+        yield f"{server.url}/v1"
     for body in bodies:
         # The SDK's types want an id on reasoning, which the API refuses to look up without its store.
         body["input"] = [

@@ -118,7 +118,7 @@ def check_mail(run, codec, log):
 
 @pytest.mark.parametrize("first_seed", range(0, 600, 100))
 async def test_random_teams_keep_their_invariants(client, monkeypatch, first_seed):
-    engine, codec = client.engine, client.engine.codec("")
+    engine, codec = client.engine, client.engine.codec("local")
     for seed in range(first_seed, first_seed + 100):
         model = RandomModel(seed, slots=seed % 3 + 1)
         monkeypatch.setattr(engine.catalog, "resolve", lambda _, model=model: asyncio.sleep(0, model))

@@ -1,4 +1,4 @@
-"""Prints the CPU, in ms, of one team in `openai-agents`, with a subagent as a tool. The prompt is on stdin."""
+"""Prints the CPU, in ms, of a team in `openai-agents`, with agents as tools. The prompt is on stdin."""
 
 import asyncio
 import sys

@@ -2,10 +2,9 @@
 
 import re
 
-import msgspec
+from antiphon.wire.nesting import is_object
 
 _STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
-_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Arguments:
@@ -46,8 +45,4 @@ class Arguments:
         text = self.text.strip()
         if text in ("", "null"):
             return "{}"
-        try:
-            _object.decode(text)
-        except (msgspec.DecodeError, RecursionError):
-            return None
-        return text
+        return text if is_object(text) else None

@@ -39,6 +39,9 @@ class Gate:
                 self.active += 1
                 turn.set_result(None)
 
+    def load(self) -> int:
+        return self.active
+
     def narrow(self) -> None:
         """The backend refused one of the active calls as too many."""
         self._limit = max(1, min(self._limit, self.active - 1))

@@ -22,7 +22,14 @@ Model = Annotated[
     typer.Option(metavar="NAME", help="The model to use. With no backend: a GGUF path or a hub repository."),
 ]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML config file.")]
-Database = Annotated[str | None, typer.Option(metavar="URL", help="The database. Default: in ANTIPHON_HOME.")]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="ANTIPHON_DB",
+        help="A SQLite file or postgresql:// URL. Default: in ANTIPHON_HOME.",
+    ),
+]
 
 
 @app.command()
@@ -86,3 +93,16 @@ def probe(
 
     first = models[0] if models else None
     launch(lambda settings: probe(settings, models or [], agent, cases, rounds), config, backend, first)
+
+
+@app.command()
+def show(
+    response_id: Annotated[str, typer.Argument(metavar="RESPONSE_ID")],
+    config: ConfigFile = None,
+    db: Database = None,
+) -> None:
+    """Print a stored run's agent tree and transcripts."""
+    from antiphon.cli.launch import launch
+    from antiphon.cli.show import show
+
+    launch(lambda settings: show(settings, db, response_id), config, None, None)

@@ -76,6 +76,5 @@ class Progress:
             return _ENDS[agent.outcome.kind] if agent.outcome else "done"
         if self._run.response.status != "in_progress":
             return "stopped"
-        if agent in team.stepping or agent.owed:
-            return "working"
-        return "queued" if agent in team.slots.queue else "waiting"
+        state = team.state_of(agent)
+        return "working" if state in ("model", "tool") else state

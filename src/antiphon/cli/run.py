@@ -29,6 +29,8 @@ async def run_task(
             await engine.respond(run, progress.note)
             drawing.cancel()
     response = run.response
+    if not (as_json or run.error):
+        print(f"For the whole run: antiphon show {response.id}", file=sys.stderr)
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(response)) + b"\n")
     elif not run.error:

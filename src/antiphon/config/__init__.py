@@ -3,6 +3,7 @@
 from antiphon.config.load import ConfigError, home, is_url, load, read_table, secret
 from antiphon.config.schema import (
     EMBEDDED,
+    LOCAL,
     Agent,
     Alias,
     Backend,
@@ -17,6 +18,7 @@ from antiphon.config.schema import (
 
 __all__ = [
     "EMBEDDED",
+    "LOCAL",
     "Agent",
     "Alias",
     "Backend",

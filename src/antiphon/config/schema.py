@@ -7,6 +7,9 @@ from msgspec import Meta, Struct, field
 EMBEDDED = "embedded"
 """The name of the backend that is always there."""
 
+LOCAL = "local"
+"""The tenant of a server without keys, and of `antiphon run`."""
+
 Count = Annotated[int, Meta(ge=1)]
 Window = Annotated[int, Meta(ge=1024)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
@@ -116,6 +119,15 @@ class Limits(Table):
     shortest_wait: Seconds = 60
     tool_timeout: Seconds = 300
     private_mcp: bool = False
+    body_mib: Annotated[int, Meta(ge=1, le=1024)] = 64
+    connections: Count = 5000
+    running_responses: Count = 2000
+    drain: Seconds = 25
+    retention_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
+
+
+class Tenant(Table):
+    keys_env: str
 
 
 class Config(Table):
@@ -130,6 +142,7 @@ class Config(Table):
     mcp: dict[str, McpServer] = {}
     web_search: WebSearch | None = None
     voice: Voice | None = None
+    tenants: dict[str, Tenant] = {}
     embedded: Embedded = field(default_factory=Embedded)
     limits: Limits = field(default_factory=Limits)
 

@@ -30,6 +30,7 @@ from antiphon.wire import items
 from antiphon.wire.errors import ApiError
 from antiphon.wire.ids import new_call_id, place_of_call
 from antiphon.wire.items import Item
+from antiphon.wire.nesting import is_object
 
 T = TypeVar("T")
 
@@ -205,9 +206,7 @@ def _hosted(
 
 def _call(agent: str, call_id: str, kind: CallKind, name: str, arguments: str) -> Call:
     """Backends parse the arguments in a history, and refuse the whole request if they cannot."""
-    try:
-        msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
+    if not is_object(arguments):
         arguments = _dumps({"unparsed_arguments": arguments} if arguments.strip() else {})
     return Call(agent, call_id, kind, name, arguments, *place_of_call(call_id))
 

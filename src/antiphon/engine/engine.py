@@ -1,14 +1,15 @@
 """The service behind every transport: it prepares runs, owns their tasks and stores their results."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
 import msgspec
 
 from antiphon.backends.catalog import Catalog
-from antiphon.config import Config, home
+from antiphon.config import LOCAL, Config, home
 from antiphon.engine import replay
 from antiphon.engine.agents import as_agent
 from antiphon.engine.codec import Codec
@@ -19,6 +20,7 @@ from antiphon.engine.plan import Plan
 from antiphon.engine.run import Run
 from antiphon.store.conversations import Conversations
 from antiphon.store.database import Database, StoreError
+from antiphon.store.dialects import Postgres
 from antiphon.store.responses import Responses, Stored
 from antiphon.store.seal import Sealer, load_key
 from antiphon.team.team import Limits
@@ -44,6 +46,13 @@ class Engine:
         self.histories = Histories(self.responses, self.conversations)
         self.running: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         """The foreground responses under way, by id."""
+        self.runs: dict[str, Run] = {}
+        """Every response that this node is working on, background ones too."""
+        self.observers: list[Callable[[Run], None]] = []
+        """Each is told of every response that ends."""
+        self.draining = False
+        self._busy: Counter[str] = Counter()
+        """Each tenant's foreground responses."""
         self.servers = servers
         self._sealer = sealer
 
@@ -52,15 +61,15 @@ class Engine:
     async def open(cls, config: Config, database_url: str | None = None) -> AsyncIterator[Self]:
         """Leaving the context cancels what is running and stores it. Raises `ConfigError`."""
         async with AsyncExitStack() as stack:
-            sealer = Sealer(load_key(home()))
             database = Database(database_url or str(home() / "antiphon.db"))
             stack.push_async_callback(database.close)
+            sealer = Sealer(load_key(None if isinstance(database.dialect, Postgres) else home()))
             servers = Servers(config)
             stack.push_async_callback(servers.close)
             catalog = Catalog(config)
             stack.push_async_callback(catalog.close)
             engine = cls(config, catalog, servers, database, sealer)
-            stack.push_async_callback(engine._cancel_all)
+            stack.push_async_callback(engine.cancel_all)
             yield engine
 
     def codec(self, tenant: str, *, reveal: bool = False) -> Codec:
@@ -69,7 +78,7 @@ class Engine:
     async def prepare(
         self,
         request: Request,
-        tenant: str = "",
+        tenant: str = LOCAL,
         history: History | None = None,
         resumed: Output | None = None,
     ) -> Run:
@@ -126,7 +135,7 @@ class Engine:
             message = "Another response of this conversation is under way. Try again when it has ended."
             raise ApiError(message, param="conversation", code="conversation_locked", status=409)
 
-    async def count(self, request: Request, tenant: str = "") -> int:
+    async def count(self, request: Request, tenant: str = LOCAL) -> int:
         """The tokens in root's next prompt. Raises `ApiError`."""
         run = await self.prepare(request, tenant)
         try:
@@ -145,8 +154,39 @@ class Engine:
         stored = await self.responses.get(tenant, response_id)
         return stored is not None and has_ended(stored)
 
+    def runs_of(self, tenant: str) -> list[Run]:
+        """A tenant's responses that are under way on this node, or about to be stored."""
+        runs = self.runs | {response_id: run for response_id, (run, _) in self.running.items()}
+        return [run for run in runs.values() if run.plan.tenant == tenant]
+
+    def check_open(self) -> None:
+        """Raises `ApiError`."""
+        if self.draining:
+            raise ApiError("This server is shutting down. Try again.", code="server_draining", status=503)
+
+    def check_room(self, tenant: str, background: int = 0) -> None:
+        """Raises `ApiError` unless the tenant may start another response."""
+        self.check_open()
+        if self._busy[tenant] + background >= (most := self.config.limits.running_responses):
+            raise ApiError(
+                f"A tenant can have {most} responses under way.", code="rate_limit_exceeded", status=429
+            )
+
+    async def execute(self, run: Run) -> None:
+        """Run it where it can be seen."""
+        self.runs[run.response.id] = run
+        try:
+            await run.execute()
+        finally:
+            if self.runs.get(run.response.id) is run:  # Else a later attempt at the same job has begun.
+                del self.runs[run.response.id]
+        for observe in self.observers:
+            observe(run)
+
     def start(self, run: Run, listener: Listener | None = None) -> asyncio.Task[None]:
-        """Start a run. The task ends after the terminal event; stop it with `Run.cancel`."""
+        """The task ends after the terminal event; stop it with `Run.cancel`. Raises `ApiError`."""
+        self.check_room(run.plan.tenant)
+        self._busy[run.plan.tenant] += 1
         run.output.listener = listener
         run.output.announce("created")
         run.output.announce("in_progress")
@@ -164,7 +204,7 @@ class Engine:
     async def _complete(self, run: Run) -> None:
         response = run.response
         try:
-            await run.execute()
+            await self.execute(run)
             if run.output.listener is None:  # Nobody saw the text of a broken stream, so nobody need.
                 response.output = [
                     item for item in response.output if not (isinstance(item, Message) and item.abandoned)
@@ -177,6 +217,7 @@ class Engine:
             run.output.conclude(run.error)
         finally:
             del self.running[response.id]
+            self._busy[run.plan.tenant] -= 1
 
     async def _keep(self, run: Run) -> None:
         conversation_id = run.history.conversation_id
@@ -186,7 +227,7 @@ class Engine:
         elif conversation_id and turn:
             await self.conversations.add(conversation_id, turn)
 
-    async def _cancel_all(self) -> None:
+    async def cancel_all(self) -> None:
         for run, _ in self.running.values():
             run.cancel()
         await asyncio.gather(*(task for _, task in self.running.values()))
@@ -203,6 +244,7 @@ def stored_form(run: Run) -> Stored:
         encode(history.given),
         encode(run.injected),
         encode(run.response),
+        encode(run.tracer.trace),
     )
 
 

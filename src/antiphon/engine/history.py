@@ -28,7 +28,7 @@ class _Body(Struct):
     output: list[Item]
 
 
-_input = msgspec.json.Decoder(list[Item])
+decode_input = msgspec.json.Decoder(list[Item]).decode
 _injected = msgspec.json.Decoder(Injected)
 _body = msgspec.json.Decoder(_Body)
 
@@ -51,7 +51,7 @@ def log_of(stored: Stored) -> list[Item]:
     body = _body.decode(stored.body)
     if body.status in UNFINISHED:
         raise ApiError(f"Response '{stored.id}' has not finished yet.", param="previous_response_id")
-    return _input.decode(stored.input) + merge(body.output, _injected.decode(stored.injected))
+    return decode_input(stored.input) + merge(body.output, _injected.decode(stored.injected))
 
 
 class Histories:
@@ -83,7 +83,7 @@ class Histories:
             if stored.previous_id
             else await self._start(stored)
         )
-        given = _input.decode(stored.input)
+        given = decode_input(stored.input)
         return History(earlier, given, stored.previous_id, stored.conversation_id, stored.conversation_length)
 
     async def inputs(self, stored: Stored) -> list[Item]:
@@ -96,7 +96,7 @@ class Histories:
             earlier = []
         return [
             *earlier,
-            *_input.decode(stored.input),
+            *decode_input(stored.input),
             *(item for _, item in _injected.decode(stored.injected)),
         ]
 

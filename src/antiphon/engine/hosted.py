@@ -94,9 +94,11 @@ class Hosted:
         def finish(task: asyncio.Task[str | McpCallError]) -> None:
             if task in self.running:
                 outcome = CUT_OFF if task.cancelled() or task.exception() else task.result()
+                span.end, span.failed = self._output.tracer.now(), not isinstance(outcome, str)
                 then(Result(call.id, [calls.close_hosted(self._output, self.running.pop(task), outcome)]))
 
         self.called = True
+        span = self._output.tracer.begin(call.agent, "hosted", call.name)
         task = asyncio.create_task(self._call(call, offer))
         self.running[task] = calls.open_hosted(self._output, call, offer, approved=approved)
         task.add_done_callback(finish)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from antiphon.engine.trace import Tracer
 from antiphon.wire import items
 from antiphon.wire.errors import ApiError
 from antiphon.wire.events import ErrorEvent, Event, ItemEvent, ProgressEvent, ResponseEvent
@@ -20,6 +21,9 @@ class Output:
     def __init__(self, response: Response) -> None:
         self.response = response
         self.listener: Listener | None = None
+        self.tracer = Tracer()
+        self.open_texts: dict[int, list[str]] = {}
+        """The pieces written so far to each open item."""
         self.sequence = 0
         """The number of the next event."""
         self.attributed = False
@@ -95,7 +99,7 @@ class TextPart:
         self._channel = channel
         self._delta_event = f"{channel.text_event}.delta"
         place = {"content_index": channel.content_index, "summary_index": channel.summary_index}
-        self._pieces: list[str] = []
+        self._pieces = output.open_texts[index] = []
         output.progress(index, f"{channel.part_event}.added", part=channel.part(""), **place)
 
     def write(self, delta: str) -> None:
@@ -118,6 +122,6 @@ class TextPart:
             )
 
     def end(self) -> str:
-        text = "".join(self._pieces)
+        text = "".join(self._output.open_texts.pop(self.index))
         self._output.end_text(self.index, self._channel, text)
         return text

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 from antiphon.engine import calls, replay
 from antiphon.engine.codec import Codec
@@ -35,6 +36,9 @@ class Run:
         self.history = history
         self.output = output
         self.response = output.response
+        self.tracer = output.tracer
+        self.trace_headers: Mapping[str, str] = {}
+        """The caller's, which may name a trace to join."""
         self.hosted = hosted
         self.team = Team(tree, self, limits)
         self.steps = Steps(plan, self.team, output, codec, self._step_ended)
@@ -108,6 +112,7 @@ class Run:
         self._ending.set_result(status)
         self.steps.stop_all()
         self.hosted.stop()
+        self.tracer.close()
         for waiting in (*self._timers, self._lingering, self._discovery):
             if waiting:
                 waiting.cancel()
@@ -175,7 +180,17 @@ class Run:
         self.output.close(self.output.open(self._codec.action_output(call, text), call.agent, output=[]))
 
     def log_mail(self, mail: Mail) -> None:
+        self.tracer.post(mail)
         self.output.close(self.output.open(self._codec.mail(mail), mail.agent, content=[]))
+
+    def log_rest(self, agent: Agent) -> None:
+        state = self.team.state_of(agent)
+        if state == "idle":
+            self.tracer.leave(agent.path)
+        else:
+            calls = agent.step.calls if agent.step and state == "tool" else ()
+            names = dict.fromkeys(call.name for call in calls if call.kind is CallKind.FUNCTION)
+            self.tracer.stay(agent.path, state, ", ".join(names))
 
     def start_step(self, agent: Agent, step: int, *, last: bool) -> None:
         self.steps.start(agent, step, last=last)

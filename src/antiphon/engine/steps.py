@@ -12,6 +12,7 @@ from antiphon.engine.compaction import Compaction, removable
 from antiphon.engine.output import Output
 from antiphon.engine.plan import Plan
 from antiphon.engine.step import Step
+from antiphon.engine.trace import Span
 from antiphon.engine.writer import Writer
 from antiphon.team import texts
 from antiphon.team.agent import Agent
@@ -89,8 +90,9 @@ class Steps:
     def _launch(self, step: Step | Compaction, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work)
         self._current[step.agent] = step, task
+        span = self._output.tracer.enter(step.agent.path, "model" if isinstance(step, Step) else "compaction")
         self.tasks.add(task)
-        task.add_done_callback(partial(self._task_ended, step))
+        task.add_done_callback(partial(self._task_ended, step, span))
 
     def stop(self, agent: Agent) -> None:
         if agent in self._current:
@@ -102,12 +104,13 @@ class Steps:
         for agent in list(self._current):
             self.stop(agent)
 
-    def _task_ended(self, step: Step | Compaction, task: asyncio.Task[Any]) -> None:
+    def _task_ended(self, step: Step | Compaction, span: Span, task: asyncio.Task[Any]) -> None:
         self.tasks.remove(task)
         error = asyncio.CancelledError() if task.cancelled() else task.exception()
         if self._current.get(step.agent) != (step, task):  # It was stopped.
             return
         del self._current[step.agent]
+        span.failed = error is not None
         if (
             isinstance(step, Step)
             and step.agent.parent is None
@@ -120,6 +123,7 @@ class Steps:
                 step.abandon()
                 fatal = self._failed(step, error)
             elif isinstance(step, Step):
+                span.tokens = task.result().tokens
                 fatal = self._finished(step, task.result())
             else:
                 step.conclude(task.result())

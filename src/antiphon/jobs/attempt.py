@@ -40,9 +40,7 @@ class Attempt:
         stored = job and await self._engine.responses.get(job.tenant, job.response_id)
         if not job or not stored:
             return
-        lines: list[bytes] = []
-        while more := (await self._store.events_after(job.response_id, len(lines) - 1))[0]:
-            lines += more
+        lines = await self._store.events(job.response_id)
         journal = Journal(self._store, job, stored, self._committed)
         journal.stop = self.cancel
         output = Output(msgspec.json.decode(stored.body, type=Response))
@@ -72,7 +70,7 @@ class Attempt:
         elif response.status == "queued":
             response.status = "in_progress"
             output.announce("in_progress")
-        execution = asyncio.create_task(run.execute())
+        execution = asyncio.create_task(engine.execute(run))
         try:
             await asyncio.shield(execution)
         except asyncio.CancelledError:
@@ -81,6 +79,7 @@ class Attempt:
             await execution
             raise
         journal.turn = run.turn if response.joins_conversation else ()
+        journal.trace = msgspec.json.encode(run.tracer.trace)
         return run.error
 
 

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from antiphon.engine import Engine, Run, stored_form
 from antiphon.jobs.attempt import Attempt
+from antiphon.jobs.local import LocalQueue, Queue
 from antiphon.store.database import StoreError
-from antiphon.store.jobs import Batch, Job, JobStore
+from antiphon.store.dialects import Postgres
+from antiphon.store.jobs import CANCEL, Batch, Job, JobStore
 from antiphon.wire.request import Request
 
 _log = logging.getLogger(__name__)
@@ -24,11 +26,11 @@ _BEYOND_ANY_EVENT = 2**31 - 1
 
 class Jobs:
     def __init__(self, engine: Engine) -> None:
-        self.attempts: dict[str, Attempt] = {}
+        self._attempts: WeakValueDictionary[str, Attempt] = WeakValueDictionary()
         """The jobs that run in this process."""
         self._engine = engine
         self._store = JobStore(engine.database)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self.queue = self._choose_queue()
         self._news: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         """For each response that someone follows, an event that its next commit sets."""
 
@@ -38,16 +40,22 @@ class Jobs:
         """Take up the jobs that were cut off. Leaving the context cuts them off again."""
         jobs = cls(engine)
         try:
-            for response_id in await jobs._store.unfinished():
-                jobs._start(response_id)
+            await jobs.queue.start()
             yield jobs
         finally:
-            for task in jobs._tasks:
-                task.cancel()
-            await asyncio.gather(*jobs._tasks, return_exceptions=True)
+            await jobs.queue.close()
+
+    def _choose_queue(self) -> Queue:
+        database = self._engine.database
+        if not isinstance(database.dialect, Postgres):
+            return LocalQueue(self._store, self._work)
+        from antiphon.jobs.shared import SharedQueue
+
+        return SharedQueue(database, database.dialect, self._work, self._hear)
 
     async def submit(self, request: Request, run: Run) -> None:
-        """Queue a request that `run` was prepared from. It is durable on return. Raises `StoreError`."""
+        """Queue a request that `run` was prepared from. It is durable on return. Raises `ApiError`."""
+        self._engine.check_room(run.plan.tenant, await self._store.count(run.plan.tenant))
         lines: list[bytes] = []
         run.response.status = "queued"
         run.output.listener = lambda event: lines.append(msgspec.json.encode(event))
@@ -61,30 +69,27 @@ class Jobs:
 
         async def queue() -> None:
             await self._store.create(job, stored_form(run), Batch(len(lines) - 1, b"\n".join(lines)))
-            self._start(job.response_id)
+            await self.queue.put(job.response_id)
 
         await asyncio.shield(queue())  # A client that hangs up must not leave a job that nobody starts.
 
-    def _start(self, response_id: str) -> None:
-        task = asyncio.create_task(self.work(response_id))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
-    async def work(self, response_id: str) -> None:
+    async def _work(self, response_id: str) -> None:
         """Bring a job to its end."""
         while True:
-            attempt = Attempt(self._engine, self._store, response_id, lambda: self.wake(response_id))
-            self.attempts[response_id] = attempt
+            attempt = Attempt(self._engine, self._store, response_id, lambda: self._hear(response_id))
+            self._attempts[response_id] = attempt
             try:
                 return await attempt.make()
             except StoreError as error:
                 _log.warning("%s waits for the database: %s", response_id, error.message)
-            finally:
-                del self.attempts[response_id]
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def wake(self, response_id: str) -> None:
-        if news := self._news.pop(response_id, None):
+    def _hear(self, notice: str) -> None:
+        """A notice from this node or another."""
+        if notice.startswith(CANCEL):
+            if attempt := self._attempts.get(notice.removeprefix(CANCEL)):
+                attempt.cancel()
+        elif news := self._news.pop(notice, None):
             news.set()
 
     async def follow(self, response_id: str, after: int) -> AsyncIterator[list[bytes]]:
@@ -104,8 +109,9 @@ class Jobs:
 
     async def cancel(self, response_id: str) -> None:
         """Return once the response has ended, if it is a job. Raises `StoreError`."""
-        if await self._store.cancel(response_id):
-            if attempt := self.attempts.get(response_id):
-                attempt.cancel()
-            async for _ in self.follow(response_id, _BEYOND_ANY_EVENT):
-                pass
+        while await self._store.cancel(response_id):  # Again and again, since a notice can be lost.
+            self._hear(CANCEL + response_id)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    async for _ in self.follow(response_id, _BEYOND_ANY_EVENT):
+                        pass

@@ -25,6 +25,7 @@ class Journal:
     def __init__(self, store: JobStore, job: Job, stored: Stored, committed: Callable[[], None]) -> None:
         self.tokens: dict[str, Tokens] = msgspec.json.decode(job.tokens, type=dict[str, Tokens])
         self.turn: Sequence[Item] = ()
+        self.trace: bytes | None = None
         self.stop: Callable[[], None] = lambda: None
         """Called when the job has been cancelled, or belongs to this attempt no longer."""
         self._store = store
@@ -59,7 +60,13 @@ class Journal:
         while self._lines:
             turn = self.turn if self._ends else ()
             batch = Batch(
-                self._last, b"\n".join(self._lines), _encode(self.tokens), self._body, self._ends, turn
+                self._last,
+                b"\n".join(self._lines),
+                _encode(self.tokens),
+                self._body,
+                self._ends,
+                turn,
+                self.trace,
             )
             done, self._next = self._next, asyncio.get_running_loop().create_future()
             self._lines, self._body = [], None

@@ -1,6 +1,5 @@
 """What the handlers share."""
 
-import re
 from typing import Any
 
 import msgspec
@@ -9,26 +8,19 @@ from aiohttp import web
 from antiphon.engine import Engine
 from antiphon.jobs import Jobs
 from antiphon.speech import Speech
+from antiphon.store.passes import Pass
 from antiphon.wire.errors import ApiError
 
 ENGINE = web.AppKey("engine", Engine)
 JOBS = web.AppKey("jobs", Jobs)
 SPEECH = web.AppKey("speech", Speech)
-LARGEST_BODY = 64 * 2**20
+TENANT = web.RequestKey("tenant", str)
+PASS = web.RequestKey("pass", Pass)
+RESPONSE_ID = web.RequestKey("response_id", str)
 
 
-def key_of(request: web.Request) -> str:
-    """The client's key. A browser cannot set a WebSocket's headers, so there the URL or a protocol has it."""
-    headers = request.headers
-    places = [headers.get("Authorization"), headers.get("api-key")]
-    if headers.get("Upgrade"):
-        offered = re.search(r"openai-insecure-api-key\.([^\s,]+)", headers.get("Sec-WebSocket-Protocol", ""))
-        places += request.query.get("api-key"), request.query.get("Authorization"), offered and offered[1]
-    return re.sub(r"(?i)^bearer\s+", "", next(filter(None, places), "").strip())
-
-
-def tenant_of(request: web.Request) -> str:
-    return ""
+def largest_body(request: web.Request) -> int:
+    return request.app[ENGINE].config.limits.body_mib * 2**20
 
 
 def betas_of(request: web.Request) -> str:
@@ -41,4 +33,5 @@ def json_response(value: object, status: int = 200, headers: dict[str, str] | No
 
 
 def error_response(error: ApiError, headers: dict[str, str] | None = None, **more: Any) -> web.Response:
-    return json_response({"error": error.body(), **more}, error.status, headers)
+    retry = {"Retry-After": "1"} if error.status in (429, 503) else {}
+    return json_response({"error": error.body(), **more}, error.status, retry | (headers or {}))

@@ -1,23 +1,26 @@
 """The routes under `/v1/conversations`."""
 
+from typing import Annotated
+
 import msgspec
 from aiohttp import web
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from antiphon.engine import replay
-from antiphon.server.common import ENGINE, json_response, tenant_of
+from antiphon.server.common import ENGINE, TENANT, json_response
 from antiphon.store.conversations import Conversation
 from antiphon.wire.errors import decode, not_found
 from antiphon.wire.ids import new_id
 from antiphon.wire.items import ID_PREFIXES, Item, decode_items
 from antiphon.wire.listing import Page, complete, listing
-from antiphon.wire.request import Metadata
+from antiphon.wire.request import MOST_ITEMS, Metadata
 
 routes = web.RouteTableDef()
+_Items = Annotated[list[Raw], Meta(max_length=MOST_ITEMS)]
 
 
 class _Opening(Struct, forbid_unknown_fields=True):
-    items: list[Raw] | None = None
+    items: _Items | None = None
     metadata: Metadata | None = None
 
 
@@ -26,16 +29,16 @@ class _Relabelling(Struct, forbid_unknown_fields=True):
 
 
 class _Addition(Struct, forbid_unknown_fields=True):
-    items: list[Raw]
+    items: _Items
 
 
 async def _conversation(request: web.Request) -> Conversation:
-    return await request.app[ENGINE].histories.conversation(tenant_of(request), request.match_info["id"])
+    return await request.app[ENGINE].histories.conversation(request[TENANT], request.match_info["id"])
 
 
 async def _accept(request: web.Request, given: list[Raw]) -> list[Item]:
     """Refuse now what would make every later response fail."""
-    engine, tenant = request.app[ENGINE], tenant_of(request)
+    engine, tenant = request.app[ENGINE], request[TENANT]
     items = await engine.histories.dereference(tenant, decode_items(given, "items"), "items")
     replay.check(engine.codec(tenant), items, "items")
     for item in items:
@@ -56,7 +59,7 @@ def _show(conversation: Conversation) -> web.Response:
 async def create(request: web.Request) -> web.Response:
     body = decode(msgspec.json.Decoder(_Opening), await request.read() or "{}")
     metadata, items = msgspec.json.encode(body.metadata or {}), await _accept(request, body.items or [])
-    return _show(await request.app[ENGINE].conversations.create(tenant_of(request), metadata, items))
+    return _show(await request.app[ENGINE].conversations.create(request[TENANT], metadata, items))
 
 
 @routes.get("/v1/conversations/{id}")

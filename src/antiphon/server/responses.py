@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from antiphon.engine import Run
-from antiphon.server.common import ENGINE, JOBS, betas_of, error_response, json_response, tenant_of
+from antiphon.server.common import ENGINE, JOBS, RESPONSE_ID, TENANT, betas_of, error_response, json_response
 from antiphon.server.sse import stream_run, stream_stored
 from antiphon.store.responses import Stored
 from antiphon.wire.errors import ApiError, not_found
@@ -25,7 +25,7 @@ async def _body(request: web.Request) -> Request:
 
 async def _stored(request: web.Request) -> Stored:
     response_id = request.match_info["id"]
-    if stored := await request.app[ENGINE].responses.get(tenant_of(request), response_id):
+    if stored := await request.app[ENGINE].responses.get(request[TENANT], response_id):
         return stored
     raise not_found("Response", response_id, "response_id")
 
@@ -33,14 +33,15 @@ async def _stored(request: web.Request) -> Stored:
 def _running(request: web.Request) -> tuple[Run, asyncio.Task[None]] | None:
     """A foreground response is stored only when it ends."""
     running = request.app[ENGINE].running.get(request.match_info["id"])
-    return running if running and running[0].plan.tenant == tenant_of(request) else None
+    return running if running and running[0].plan.tenant == request[TENANT] else None
 
 
 @routes.post("/v1/responses")
 async def create(request: web.Request) -> web.StreamResponse:
     engine, jobs = request.app[ENGINE], request.app[JOBS]
     body = await _body(request)
-    run = await engine.prepare(body, tenant_of(request))
+    run = await engine.prepare(body, request[TENANT])
+    request[RESPONSE_ID], run.trace_headers = run.response.id, request.headers
     if body.background:
         await jobs.submit(body, run)
         if body.stream:
@@ -62,7 +63,7 @@ def _outcome(run: Run) -> web.Response:
 
 @routes.post("/v1/responses/compact")
 async def compact(request: web.Request) -> web.Response:
-    engine, tenant = request.app[ENGINE], tenant_of(request)
+    engine, tenant = request.app[ENGINE], request[TENANT]
     body = await _body(request)
     history = await engine.histories.of_request(body, tenant)
     history.given.append(CompactionTrigger())
@@ -78,7 +79,7 @@ async def compact(request: web.Request) -> web.Response:
 
 @routes.post("/v1/responses/input_tokens")
 async def count_tokens(request: web.Request) -> web.Response:
-    count = await request.app[ENGINE].count(await _body(request), tenant_of(request))
+    count = await request.app[ENGINE].count(await _body(request), request[TENANT])
     return json_response({"object": "response.input_tokens", "input_tokens": count})
 
 

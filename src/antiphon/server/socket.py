@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from antiphon.server.common import LARGEST_BODY
+from antiphon.server.common import largest_body
 from antiphon.server.outbox import TOO_SLOW, Outbox
 from antiphon.wire.errors import ApiError
 
@@ -14,12 +14,16 @@ from antiphon.wire.errors import ApiError
 class Socket:
     def __init__(self, request: web.Request, protocols: tuple[str, ...] = ()) -> None:
         # No heartbeat: some clients read nothing, pings included, while one of their tools runs.
-        self.response = web.WebSocketResponse(max_msg_size=LARGEST_BODY, compress=False, protocols=protocols)
+        self.response = web.WebSocketResponse(
+            max_msg_size=largest_body(request), compress=False, protocols=protocols
+        )
         self.outbox = Outbox(request.transport, lambda: self.give_up())
         self.give_up: Callable[[], None] = lambda: None
         """Called when the client has fallen too far behind."""
         self.after_frame: Callable[[bytes], Awaitable[object] | None] | None = None
         """May hold the next frame back."""
+        self.is_call = False
+        """Whether a drain should wait for it to close."""
         self._request = request
         self._close_code = WSCloseCode.OK
 
@@ -30,6 +34,7 @@ class Socket:
             raise ApiError("This route takes a WebSocket connection.", code="invalid_url", status=426)
         await self.response.prepare(self._request)
         sender = asyncio.create_task(self._send())
+        self._request.app[SOCKETS].add(self)
         try:
             yield self._messages()
             self.outbox.close()
@@ -37,10 +42,16 @@ class Socket:
                 await sender
         finally:
             sender.cancel()
+            self._request.app[SOCKETS].remove(self)
 
     def refuse(self) -> None:
         """Close, after the frames so far, because the client broke the protocol."""
         self._close_code = WSCloseCode.POLICY_VIOLATION
+        self.outbox.close()
+
+    def dismiss(self) -> None:
+        """Close, after the frames so far, because the server is stopping."""
+        self._close_code = WSCloseCode.SERVICE_RESTART
         self.outbox.close()
 
     async def _messages(self) -> AsyncIterator[str | bytes]:
@@ -60,3 +71,6 @@ class Socket:
                     code=WSCloseCode.POLICY_VIOLATION, message=TOO_SLOW.message.encode()
                 )
             await self.response.close(code=self._close_code)
+
+
+SOCKETS = web.AppKey("sockets", set[Socket])

@@ -35,8 +35,8 @@ async def stream_run(request: web.Request, engine: Engine, run: Run) -> web.Stre
         outbox.put(_KEEP_ALIVE)
         timers[0] = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
 
-    timers = [loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)]
     engine.start(run, lambda event: outbox.put(_frame(event))).add_done_callback(lambda _: outbox.close())
+    timers = [loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)]
     try:
         response = web.StreamResponse(headers=_HEADERS)
         await response.prepare(request)

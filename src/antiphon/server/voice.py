@@ -8,9 +8,9 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
-from antiphon.server.common import ENGINE, SPEECH, json_response, key_of, tenant_of
+from antiphon.server.common import ENGINE, PASS, SPEECH, TENANT, json_response
 from antiphon.server.socket import Socket
-from antiphon.store.passes import PREFIX, Pass, Passes
+from antiphon.store.passes import Pass, Passes
 from antiphon.voice import Dialect, Line, Realtime, Session
 from antiphon.voice.toolkit import find_agent
 from antiphon.wire.errors import ApiError, decode
@@ -23,7 +23,7 @@ _encode = msgspec.json.Encoder().encode
 async def voice_live(request: web.Request) -> web.StreamResponse:
     query = request.query
     socket = Socket(request)
-    line = _line(request, tenant_of(request), Dialect(), socket)
+    line = _line(request, Dialect(), socket)
 
     async def begin(session: Session) -> None:
         engine, name = request.app[ENGINE], query.get("agent-name")
@@ -44,27 +44,19 @@ async def voice_live(request: web.Request) -> web.StreamResponse:
 async def realtime(request: web.Request) -> web.StreamResponse:
     engine = request.app[ENGINE]
     preset: dict[str, Any] = {}
-    if (key := key_of(request)).startswith(PREFIX):
-        grant = await Passes(engine.database).find(key)
-        if grant is None:
-            raise ApiError("The client secret is unknown or has expired.", code="invalid_api_key", status=401)
-        tenant, preset = (
-            grant.tenant,
-            engine.codec(grant.tenant).unseal(grant.sealed_session, "session", dict, "session"),
-        )
-    else:
-        tenant = tenant_of(request)
+    if grant := request.get(PASS):
+        preset = engine.codec(grant.tenant).unseal(grant.sealed_session, "session", dict, "session")
     socket = Socket(request, protocols=("realtime",))
-    line = _line(request, tenant, Realtime(), socket)
+    line = _line(request, Realtime(), socket)
     return await _converse(socket, line, lambda session: session.open(request.query.get("model"), preset))
 
 
-def _line(request: web.Request, tenant: str, dialect: Dialect, socket: Socket | None) -> Line:
+def _line(request: web.Request, dialect: Dialect, socket: Socket | None) -> Line:
     def send(event: object) -> None:
         if socket:
             socket.outbox.put(_encode(event))
 
-    return Line(request.app[ENGINE], request.app[SPEECH], tenant, dialect, send)
+    return Line(request.app[ENGINE], request.app[SPEECH], request[TENANT], dialect, send)
 
 
 async def _converse(
@@ -72,7 +64,7 @@ async def _converse(
 ) -> web.StreamResponse:
     """A session that cannot begin is told why on the socket, since clients do not show a handshake's body."""
     session = Session(line)
-    socket.give_up = session.close
+    socket.give_up, socket.is_call = session.close, True
     async with socket.open() as messages:
         try:
             await begin(session)
@@ -98,9 +90,9 @@ class _SecretRequest(Struct, forbid_unknown_fields=True):
 
 @routes.post("/v1/realtime/client_secrets")
 async def create_secret(request: web.Request) -> web.Response:
-    engine, tenant = request.app[ENGINE], tenant_of(request)
+    engine, tenant = request.app[ENGINE], request[TENANT]
     body = decode(msgspec.json.Decoder(_SecretRequest), await request.read() or "{}")
-    session = Session(_line(request, tenant, Realtime(), None))
+    session = Session(_line(request, Realtime(), None))
     await session.configure(session.line.dialect.session_patch(body.session), opening=True)
     expires_at = int(time.time()) + body.expires_after.seconds
     value = await Passes(engine.database).issue(

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from antiphon.engine import Run
-from antiphon.server.common import ENGINE, betas_of, tenant_of
+from antiphon.server.common import ENGINE, TENANT, betas_of
 from antiphon.server.socket import Socket
 from antiphon.wire import socket as client
 from antiphon.wire.errors import ApiError, decode, internal_error, unsupported
@@ -58,7 +58,7 @@ class _Lane:
 class _Connection:
     def __init__(self, request: web.Request, socket: Socket) -> None:
         self._engine = request.app[ENGINE]
-        self._tenant = tenant_of(request)
+        self._tenant = request[TENANT]
         self._betas = betas_of(request)
         self._outbox = socket.outbox
         self._lanes: dict[str | None, _Lane] = {None: _Lane(None)}

@@ -21,6 +21,7 @@ class Conversation(NamedTuple):
     id: str
     tenant: str
     created_at: int
+    used_at: int
     metadata: bytes
     length: int
 
@@ -29,7 +30,9 @@ def append(connection: Connection, conversation_id: str, items: Sequence[Item]) 
     """Does nothing if the conversation has been deleted."""
     grow = update(conversations).where(conversations.c.id == conversation_id)
     end = connection.scalar(
-        grow.values(length=conversations.c.length + len(items)).returning(conversations.c.length)
+        grow.values(length=conversations.c.length + len(items), used_at=int(time.time())).returning(
+            conversations.c.length
+        )
     )
     if end is not None and items:
         rows = [
@@ -60,7 +63,7 @@ class Conversations:
         self._database = database
 
     async def create(self, tenant: str, metadata: bytes, items: Sequence[Item]) -> Conversation:
-        conversation = Conversation(new_id("conv"), tenant, int(time.time()), metadata, 0)
+        conversation = Conversation(new_id("conv"), tenant, now := int(time.time()), now, metadata, 0)
 
         def write(connection: Connection) -> None:
             connection.execute(insert(conversations), conversation._asdict())
@@ -83,7 +86,7 @@ class Conversations:
         return conversation._replace(metadata=metadata)
 
     async def delete(self, conversation: Conversation) -> None:
-        await self._database.execute(
+        await self._database.erase(
             delete(conversations).filter_by(id=conversation.id),
             delete(entries).filter_by(conversation_id=conversation.id),
         )
@@ -97,7 +100,7 @@ class Conversations:
         return bool(await self._database.scalars(query.where(responses.c.conversation_id == conversation_id)))
 
     async def remove(self, conversation: Conversation, item_id: str) -> bool:
-        return await self._database.execute(delete(entries).where(_named(conversation, item_id))) > 0
+        return await self._database.erase(delete(entries).where(_named(conversation, item_id))) > 0
 
     async def item(self, conversation: Conversation, item_id: str) -> Item | None:
         found = await self._database.scalars(select(entries.c.item).where(_named(conversation, item_id)))

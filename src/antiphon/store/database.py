@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import sqlalchemy
-from sqlalchemy import Connection, Executable, event
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import Connection, Executable
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from antiphon.config import ConfigError
+from antiphon.store.dialects import dialect_of
 from antiphon.store.schema import REVISION
 from antiphon.wire.errors import ApiError
 
@@ -31,18 +33,20 @@ class Database:
 
     def __init__(self, url: str) -> None:
         try:
-            self._engine = _connect(url)
+            self.dialect = dialect_of(url)
+            self._engine = self.dialect.engine
             self._migrate()
-        except (SQLAlchemyError, OSError) as error:
+        except (SQLAlchemyError, OSError, ValueError) as error:
             raise ConfigError(f"Cannot open the database: {_cause(error)}.") from None
         self._readers = ThreadPoolExecutor(4, "antiphon-read")
         self._writer = ThreadPoolExecutor(1, "antiphon-write")
         self._queue: list[tuple[Work[Any], asyncio.Future[Any]]] = []
         self._committer: asyncio.Task[None] | None = None
+        self._closing = False
 
     def _migrate(self) -> None:
         with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self.dialect.lock_schema(connection)
             found = None
             if sqlalchemy.inspect(connection).has_table("alembic_version"):
                 found = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
@@ -65,8 +69,7 @@ class Database:
 
     def _read(self, work: Work[T]) -> T:
         try:
-            with self._engine.connect() as connection:
-                return work(connection)
+            return self._patiently(self._engine.connect, work)
         except SQLAlchemyError as error:
             raise StoreError(error) from error
 
@@ -87,6 +90,12 @@ class Database:
         )
         return counts[0]
 
+    async def erase(self, *statements: Executable) -> int:
+        """Like `execute`, but what it deletes also leaves the database's files."""
+        count = await self.execute(*statements)
+        await asyncio.get_running_loop().run_in_executor(self._writer, self._read, self.dialect.scrub)
+        return count
+
     async def _commit_queue(self) -> None:
         loop = asyncio.get_running_loop()
         while self._queue:
@@ -99,17 +108,31 @@ class Database:
 
     def _commit(self, batch: list[Work[Any]]) -> list[Any]:
         try:
-            with self._engine.begin() as connection:
-                return [work(connection) for work in batch]
+            return self._patiently(
+                self._engine.begin, lambda connection: [work(connection) for work in batch]
+            )
         except Exception as error:
-            if len(batch) > 1:  # One write's fault must not fail the others.
+            if len(batch) > 1 and not _is_outage(error):  # One write's fault must not fail the others.
                 return [self._commit([work])[0] for work in batch]
             if isinstance(error, SQLAlchemyError):
                 _log.error("A write to the database failed: %s", _cause(error))
-                return [StoreError(error)]
+                return [StoreError(error) for _ in batch]
             return [error]
 
+    def _patiently(self, connect: Callable[[], AbstractContextManager[Connection]], work: Work[T]) -> T:
+        """Wait out a restart of the database's server."""
+        deadline = time.monotonic() + self.dialect.patience
+        while True:
+            try:
+                with connect() as connection:
+                    return work(connection)
+            except DBAPIError as error:
+                if self._closing or not _is_outage(error) or time.monotonic() >= deadline:
+                    raise
+            time.sleep(0.2)
+
     async def close(self) -> None:
+        self._closing = True
         if self._committer:
             await self._committer
         self._readers.shutdown()
@@ -117,19 +140,9 @@ class Database:
         self._engine.dispose()
 
 
-def _connect(url: str) -> sqlalchemy.Engine:
-    parsed = sqlalchemy.make_url(url if "://" in url else f"sqlite:///{url}")
-    if parsed.drivername != "sqlite" or parsed.database in (None, "", ":memory:"):
-        raise ConfigError("--db must be a file path or a URL such as sqlite:///antiphon.db.")
-    Path(parsed.database or "").touch(mode=0o600)
-    engine = sqlalchemy.create_engine(parsed, hide_parameters=True, connect_args={"timeout": 30})
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-
-    return engine
+def _is_outage(error: Exception) -> bool:
+    """Whether the connection was lost, or could not be made."""
+    return isinstance(error, DBAPIError) and (error.connection_invalidated or error.statement is None)
 
 
 def _cause(error: Exception) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 
 from antiphon.store.conversations import append
 from antiphon.store.database import Database
@@ -11,6 +11,8 @@ from antiphon.store.responses import Stored
 from antiphon.store.schema import events, jobs, responses
 from antiphon.wire.items import Item
 
+CANCEL = "cancel:"
+"""Starts a notice that asks for a job's end. Any other notice is the id of a response with new events."""
 _PAGE = 256
 _MINE = (jobs.c.response_id == bindparam("key")) & (jobs.c.epoch == bindparam("attempt"))
 _CHECKPOINT = update(jobs).where(_MINE).values(tokens=bindparam("spent")).returning(jobs.c.cancelled)
@@ -45,6 +47,7 @@ class Batch(NamedTuple):
     ends: bool = False
     turn: Sequence[Item] = ()
     """What an ended response adds to its conversation."""
+    trace: bytes | None = None
 
 
 class JobStore:
@@ -70,12 +73,20 @@ class JobStore:
 
     async def cancel(self, response_id: str) -> bool:
         """Ask for a job to end. Return whether there is one."""
-        return (
-            await self._database.execute(
-                update(jobs).filter_by(response_id=response_id).values(cancelled=True)
+
+        def write(connection: Connection) -> bool:
+            self._database.dialect.notify(connection, CANCEL + response_id)
+            return (
+                connection.execute(
+                    update(jobs).filter_by(response_id=response_id).values(cancelled=True)
+                ).rowcount
+                > 0
             )
-            > 0
-        )
+
+        return await self._database.write(write)
+
+    async def count(self, tenant: str) -> int:
+        return int((await self._database.scalars(select(func.count()).where(jobs.c.tenant == tenant)))[0])
 
     async def commit(self, job: Job, stored: Stored, batch: Batch) -> bool | None:
         """Return whether the job was asked to end, or None if this attempt no longer owns it.
@@ -91,8 +102,13 @@ class JobStore:
             if cancelled is None or connection.scalar(_STORED, key | {"last": batch.last_number}) is not None:
                 return cancelled
             _add(connection, job, batch)
+            self._database.dialect.notify(connection, job.response_id)
             if batch.body:
-                connection.execute(update(responses).filter_by(id=job.response_id).values(body=batch.body))
+                connection.execute(
+                    update(responses)
+                    .filter_by(id=job.response_id)
+                    .values(body=batch.body, trace=batch.trace or stored.trace)
+                )
             if batch.ends:
                 connection.execute(delete(jobs).filter_by(response_id=job.response_id))
             if batch.turn and stored.conversation_id:
@@ -100,6 +116,12 @@ class JobStore:
             return cancelled
 
         return await self._database.write(write)
+
+    async def events(self, response_id: str) -> list[bytes]:
+        lines: list[bytes] = []
+        while more := (await self.events_after(response_id, len(lines) - 1))[0]:
+            lines += more
+        return lines
 
     async def events_after(self, response_id: str, after: int) -> tuple[list[bytes], bool]:
         """Some of the events that follow number `after`, and whether more may come."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, literal, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select
 
 from antiphon.store.conversations import append
 from antiphon.store.database import Database
@@ -21,6 +21,7 @@ class Stored(NamedTuple):
     input: bytes
     injected: bytes
     body: bytes
+    trace: bytes
 
 
 _OWNED = (responses.c.id == bindparam("key")) & (responses.c.tenant == bindparam("owner"))
@@ -69,8 +70,24 @@ class Responses:
 
         return await self._database.read(read) if is_own_id(response_id) else []
 
+    async def latest(self, tenant: str, before: str | None, count: int) -> list[Stored]:
+        query = select(*_COLUMNS).filter_by(tenant=tenant).order_by(responses.c.id.desc()).limit(count)
+        query = query.where(responses.c.id < before) if before else query
+        return await self._database.read(
+            lambda connection: list(map(Stored._make, connection.execute(query)))
+        )
+
+    async def successor(self, tenant: str, response_id: str) -> str | None:
+        """The latest response that continues this one."""
+        query = select(func.max(responses.c.id)).filter_by(previous_id=response_id, tenant=tenant)
+        return (await self._database.scalars(query))[0] if is_own_id(response_id) else None
+
+    async def owner(self, response_id: str) -> str | None:
+        query = select(responses.c.tenant).filter_by(id=response_id)
+        return next(iter(await self._database.scalars(query)), None) if is_own_id(response_id) else None
+
     async def delete(self, stored: Stored) -> None:
-        await self._database.execute(
+        await self._database.erase(
             delete(jobs).filter_by(response_id=stored.id),
             delete(events).filter_by(response_id=stored.id),
             delete(responses).filter_by(id=stored.id),

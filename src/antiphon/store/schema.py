@@ -12,12 +12,13 @@ responses = Table(
     Column("id", String, primary_key=True),
     Column("tenant", String, nullable=False),
     # A row holds only its own items. Earlier ones are in the previous response, or in the conversation.
-    Column("previous_id", String),
+    Column("previous_id", String, index=True),
     Column("conversation_id", String),
     Column("conversation_length", Integer, nullable=False),
     Column("input", LargeBinary, nullable=False),
     Column("injected", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    Column("trace", LargeBinary, nullable=False),
     Index("responses_by_tenant", "tenant", "id"),
 )
 
@@ -48,6 +49,7 @@ conversations = Table(
     Column("id", String, primary_key=True),
     Column("tenant", String, nullable=False),
     Column("created_at", BigInteger, nullable=False),
+    Column("used_at", BigInteger, nullable=False),
     Column("metadata", LargeBinary, nullable=False),
     Column("length", Integer, nullable=False),  # Counts deleted items too, so positions are never reused.
 )

@@ -45,11 +45,13 @@ class Sealer:
             raise SealError from None
 
 
-def load_key(home: Path) -> str:
-    """The key from the environment, else from a file that is made on first use. Raises `ConfigError`."""
-    path = home / "seal.key"
+def load_key(home: Path | None) -> str:
+    """The key from the environment, else from a file that is made in `home`. Raises `ConfigError`."""
     source, key = "ANTIPHON_SEAL_KEY", os.environ.get("ANTIPHON_SEAL_KEY", "").strip()
     if not key:
+        if home is None:
+            raise ConfigError("Nodes that share a database must share ANTIPHON_SEAL_KEY. Set it.")
+        path = home / "seal.key"
         try:
             if not path.exists():
                 _create(path)

@@ -1,7 +1,7 @@
 """Running a tree: who makes a model call next, who waits, and when a turn ends."""
 
 from collections import defaultdict, deque
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -22,6 +22,9 @@ class Host(Protocol):
     def log_result(self, call: Call, text: str) -> None: ...
 
     def log_mail(self, mail: Mail) -> None: ...
+
+    def log_rest(self, agent: Agent) -> None:
+        """An agent is making no model call, and its reason may have changed."""
 
     def start_step(self, agent: Agent, step: int, *, last: bool) -> None:
         """Make a model call. If it is the `last`, the budget is spent and root must answer."""
@@ -72,6 +75,13 @@ class Team:
 
     def is_active(self, agent: Agent) -> bool:
         return agent.has_turn if agent.parent else not self.tree.answered
+
+    def state_of(self, agent: Agent) -> Literal["model", "tool", "queued", "waiting", "idle"]:
+        if agent in self.stepping:
+            return "model"
+        if not self.is_active(agent):
+            return "idle"
+        return "tool" if agent.owed else "queued" if agent in self.slots.queue else "waiting"
 
     def is_busy_below(self, agent: Agent) -> bool:
         return bool(self._busy_children[agent])
@@ -166,6 +176,8 @@ class Team:
             self._release(agent)
         elif (agent.parent is None or self.slots.acquire(agent)) and not agent.owed:
             self._start(agent)
+        if agent not in self.stepping:
+            self._host.log_rest(agent)
 
     def _is_awake(self, agent: Agent) -> bool:
         if agent.waits:

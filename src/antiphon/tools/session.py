@@ -16,8 +16,8 @@ from mcp.client.streamable_http import streamable_http_client
 from antiphon.tools.server import CUT_OFF, Target, ToolError, protocol_error
 from antiphon.tools.transport import Transport
 from antiphon.wire.items import ListedTool, McpCallError
+from antiphon.wire.tools import MOST_TOOLS
 
-_MOST_TOOLS = 2000
 _GOODBYE_SECONDS = 5
 
 # These log URLs and messages, which may hold credentials. Every failure reaches the client instead.
@@ -76,14 +76,14 @@ class Session:
         tools: list[ListedTool] = []
         cursor = None
         with self._asking() as client:
-            while len(tools) <= _MOST_TOOLS:
+            while len(tools) <= MOST_TOOLS:
                 page = await client.list_tools(cursor=cursor)
                 for tool in page.tools:
                     hints = {"read_only": bool(tool.annotations and tool.annotations.read_only_hint)}
                     tools.append(ListedTool(tool.name, tool.input_schema, tool.description, hints))
                 if not (cursor := page.next_cursor):
                     return tools
-        raise protocol_error(f"it has more than {_MOST_TOOLS} tools")
+        raise protocol_error(f"it has more than {MOST_TOOLS} tools")
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> str:
         """Raises `ToolError`."""

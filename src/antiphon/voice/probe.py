@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from antiphon.config import Table
+from antiphon.config import LOCAL, Table
 from antiphon.engine import Engine
 from antiphon.speech import Speech
 from antiphon.voice.dialect import Dialect
@@ -53,7 +53,7 @@ async def try_turn(
     """Put one question to a new text session. Raises `ApiError`."""
     events: asyncio.Queue[tuple[float, dict[str, Any]]] = asyncio.Queue()
     session = Session(
-        Line(engine, speech, "", Dialect(), lambda event: events.put_nowait((time.monotonic(), event)))
+        Line(engine, speech, LOCAL, Dialect(), lambda event: events.put_nowait((time.monotonic(), event)))
     )
     item = {"role": "user", "content": [{"type": "input_text", "text": question}]}
     try:

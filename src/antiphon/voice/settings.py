@@ -11,7 +11,7 @@ from antiphon.voice import texts
 from antiphon.voice.items import Item
 from antiphon.wire.errors import invalid
 from antiphon.wire.items import Tagged
-from antiphon.wire.tools import ApprovalFilter, FunctionTool, McpFilter, McpTool, without_secrets
+from antiphon.wire.tools import MOST_TOOLS, ApprovalFilter, FunctionTool, McpFilter, McpTool, without_secrets
 
 T = TypeVar("T", bound=Struct)
 Milliseconds = Annotated[int, Meta(ge=0, le=60_000)]
@@ -128,7 +128,7 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     voice: str | VoiceChoice | None = None
     speed: Annotated[float, Meta(ge=0.25, le=4)] = 1.0
     output_audio_format: Literal["pcm16", "pcm16_16000hz", "pcm16_8000hz", "g711_ulaw", "g711_alaw"] = "pcm16"
-    tools: list[FunctionTool | VoiceMcpTool | AgentTool] = []
+    tools: Annotated[list[FunctionTool | VoiceMcpTool | AgentTool], Meta(max_length=MOST_TOOLS)] = []
     tool_choice: str | dict[str, Any] = "auto"
     parallel_tool_calls: bool = True
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None

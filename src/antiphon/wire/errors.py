@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from antiphon.wire.nesting import DEEPEST, is_too_deep
+
 T = TypeVar("T")
 
 
@@ -93,8 +95,10 @@ def invalid(error: msgspec.ValidationError, within: str) -> ApiError:
 def decode(decoder: msgspec.json.Decoder[T], data: bytes | str | msgspec.Raw, within: str = "") -> T:
     """Decode a client's JSON, which sits at the path `within`. Raises `ApiError`."""
     try:
+        if not isinstance(data, msgspec.Raw) and is_too_deep(data):  # A part has been checked with its whole.
+            raise ApiError(f"The JSON nests more than {DEEPEST} deep.", code="invalid_json")
         return decoder.decode(data)
     except msgspec.ValidationError as error:
         raise invalid(error, within) from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise ApiError(f"The body is not valid JSON: {error}.", code="invalid_json") from None

@@ -14,6 +14,11 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1_000_000:012x}{secrets.token_hex(16)}"
 
 
+def earliest_id(prefix: str, moment: float) -> str:
+    """What sorts before every id made since a Unix time."""
+    return f"{prefix}_{int(moment * 1000):012x}"
+
+
 def is_own_id(text: str) -> bool:
     return _OWN.fullmatch(text) is not None
 

@@ -7,9 +7,10 @@ from msgspec import Meta, Struct
 
 from antiphon.wire.errors import ApiError, decode, unsupported
 from antiphon.wire.items import Item, ItemReference, Message, Tagged, decode_items
-from antiphon.wire.tools import Tool, ToolChoice
+from antiphon.wire.tools import MOST_TOOLS, Tool, ToolChoice
 
 MULTI_AGENT_BETA = "responses_multi_agent=v1"
+MOST_ITEMS = 100_000
 
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
@@ -73,7 +74,7 @@ class ConversationRef(Struct):
 
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     model: str | None = None
-    input: str | list[msgspec.Raw] | None = None
+    input: str | Annotated[list[msgspec.Raw], Meta(max_length=MOST_ITEMS)] | None = None
     instructions: str | None = None
     multi_agent: MultiAgent | None = None
     previous_response_id: str | None = None
@@ -83,7 +84,7 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tr
     stream: bool | None = None
     metadata: Metadata | None = None
 
-    tools: list[Tool] | None = None
+    tools: Annotated[list[Tool], Meta(max_length=MOST_TOOLS)] | None = None
     tool_choice: ToolChoice | None = None
     parallel_tool_calls: bool | None = None
     max_tool_calls: Positive | None = None

@@ -1,7 +1,7 @@
 """Tool definitions and `tool_choice`."""
 
+import re
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from antiphon.wire.items import Tagged
 
+MOST_TOOLS = 2000
 ToolName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.-]{1,128}\Z")]
 
 
@@ -40,7 +41,7 @@ class CustomTool(_Callable, tag="custom"):
 
 class NamespaceTool(Tagged, tag="namespace", omit_defaults=False):
     name: ToolName
-    tools: list[FunctionTool | CustomTool]
+    tools: Annotated[list[FunctionTool | CustomTool], msgspec.Meta(max_length=MOST_TOOLS)]
     description: str = ""
 
 
@@ -90,8 +91,8 @@ def without_secrets(tool: Tool) -> Tool:
     """A tool as a response echoes it. Keys are often part of a server's URL, so only its origin stays."""
     if not isinstance(tool, McpTool):
         return tool
-    url = urlsplit(tool.server_url or "")
-    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if url.netloc else None
+    url = re.match(r"(\w+://)(?:[^/?#]*@)?([^/?#]+)", tool.server_url or "")
+    origin = url[1] + url[2] if url else None
     return replace(tool, server_url=origin, authorization=None, headers=None)
 
 

@@ -79,7 +79,12 @@ def reply_schema(tools: list[FunctionTool], *, may_answer: bool, flat: bool) -> 
         _only(tool.name, _PLAIN_SPAWN if flat and tool is actions.SPAWN else _arguments(tool, definitions))
         for tool in tools
     ]
-    replies = [_only("calls", {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": 16})]
+    replies = [
+        _only(
+            "calls",
+            {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": 8 if flat else 32},
+        )
+    ]
     replies = replies if calls else []
     if may_answer:
         replies.append(_only("answer", {"type": "string"}))
@@ -90,7 +95,7 @@ _PLAIN_SPAWN = {
     "type": "object",
     "properties": {
         "task_name": {"type": "string", "pattern": "^[a-z0-9_]{1,32}$"},
-        "message": {"type": "string"},
+        "message": {"type": "string", "maxLength": 500},
     },
     "required": ["task_name", "message"],
     "additionalProperties": False,

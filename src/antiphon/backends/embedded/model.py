@@ -19,7 +19,12 @@ from antiphon.config import Backend, Embedded, Profile
 
 DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct:q4_0"
 
-_PROFILE = Profile(tool_mode="constrained", flat_teams=True, images=False, extra_body={"temperature": 0.2})
+_PROFILE = Profile(
+    tool_mode="constrained",
+    flat_teams=True,
+    images=False,
+    extra_body={"temperature": 0.1, "max_tokens": 2048},
+)
 
 
 class EmbeddedModel:

@@ -24,8 +24,15 @@ def upgrade() -> None:
         *_required(tenant=String),
         Column("previous_id", String),
         Column("conversation_id", String),
-        *_required(conversation_length=Integer, input=LargeBinary, injected=LargeBinary, body=LargeBinary),
+        *_required(
+            conversation_length=Integer,
+            input=LargeBinary,
+            injected=LargeBinary,
+            body=LargeBinary,
+            trace=LargeBinary,
+        ),
     )
+    op.create_index("ix_responses_previous_id", "responses", ["previous_id"])
     op.create_index("responses_by_tenant", "responses", ["tenant", "id"])
     op.create_table(
         "jobs",
@@ -40,7 +47,9 @@ def upgrade() -> None:
     op.create_table(
         "conversations",
         _key("id"),
-        *_required(tenant=String, created_at=BigInteger, metadata=LargeBinary, length=Integer),
+        *_required(
+            tenant=String, created_at=BigInteger, used_at=BigInteger, metadata=LargeBinary, length=Integer
+        ),
     )
     op.create_table(
         "conversation_items",

@@ -1,0 +1,157 @@
+// The agent tree, with a lane of time beside each agent. Each kind of mark is one SVG path, however many there are.
+
+import { badge, count, duration, h, setBadge, setText } from "./dom.js";
+
+const ROW = 32;
+const BARS = { waiting: 3, queued: 8, tool: 14, model: 14, compaction: 14, hosted: 6 };
+const LEGEND = {
+  model: "model call",
+  tool: "tool call",
+  queued: "queued",
+  waiting: "waiting",
+  spawn: "task",
+  mail: "mail",
+};
+
+function svg(tag, className) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  element.setAttribute("class", className);
+  return element;
+}
+
+function ticks(ms, width) {
+  const least = (ms * 90) / Math.max(width, 90);
+  const step = [1, 2, 5, 10]
+    .map((each) => each * 10 ** Math.floor(Math.log10(least)))
+    .find((each) => each >= least);
+  return Array.from({ length: Math.ceil(ms / step) }, (_, at) => at * step);
+}
+
+function makeRow(path, onSelect) {
+  const name = h("span.name", { title: path }, path.split("/").at(-1));
+  name.style.paddingLeft = `${Math.min(path.split("/").length - 2, 8) * 14}px`;
+  const row = { state: badge("queued"), tokens: h("span.number.minor"), cached: h("span.number.minor") };
+  const properties = {
+    role: "treeitem",
+    "aria-level": path.split("/").length - 1,
+    onclick: () => onSelect(path),
+  };
+  row.element = h("div.lane", properties, name, row.state, row.tokens, row.cached);
+  return row;
+}
+
+export function timeline(onSelect, signal) {
+  const rows = new Map();
+  const drawing = svg("svg", "marks");
+  const paths = Object.fromEntries(
+    ["grid", "seam", ...Object.keys(BARS), "failed", "spawn", "mail"].map((kind) => [
+      kind,
+      svg("path", `is-${kind}`),
+    ]),
+  );
+  drawing.append(...Object.values(paths));
+  drawing.ariaHidden = "true";
+  const axis = h("div.axis");
+  const tree = h("div", { role: "tree", "aria-label": "Agents", onkeydown, onmousemove });
+  let run, selected;
+
+  function onkeydown(event) {
+    const at = run.agents.findIndex((agent) => agent.path === selected);
+    const next =
+      run.agents[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: run.agents.length - 1 }[event.key]];
+    if (!next) return;
+    event.preventDefault();
+    onSelect(next.path);
+    rows.get(next.path).element.focus();
+  }
+
+  function onmousemove(event) {
+    const box = drawing.getBoundingClientRect();
+    const ms = ((event.clientX - box.left) / box.width) * run.ms;
+    const path = run.agents[Math.floor((event.clientY - box.top) / ROW)]?.path;
+    const span = run.spans.findLast(
+      ([agent, , start, end]) => agent === path && start <= ms && ms <= (end ?? run.ms),
+    );
+    tree.title = span
+      ? `${span[4] || LEGEND[span[1]] || span[1]}: ${duration((span[3] ?? run.ms) - span[2])}`
+      : "";
+  }
+
+  function draw() {
+    if (!run) return;
+    const width = axis.clientWidth;
+    const height = run.agents.length * ROW;
+    const total = Math.max(run.ms, 10);
+    const x = (ms) => +((ms / total) * width).toFixed(1);
+    const lanes = new Map(run.agents.map((agent, at) => [agent.path, at * ROW + ROW / 2]));
+    const marks = Object.fromEntries(Object.keys(paths).map((kind) => [kind, ""]));
+    for (const [agent, kind, start, end, , failed] of run.spans) {
+      const length = x(end ?? total) - x(start);
+      if (!lanes.has(agent) || (length < 1 && ["waiting", "queued"].includes(kind))) continue;
+      const shown = Math.max(length - 1, 2);
+      marks[failed ? "failed" : kind] +=
+        `M${x(start)} ${lanes.get(agent) - BARS[kind] / 2}h${shown}v${BARS[kind]}h${-shown}z`;
+    }
+    for (const [at, author, recipient, kind] of run.mail) {
+      if (!lanes.has(author) || !lanes.has(recipient)) continue;
+      const way = Math.sign(lanes.get(recipient) - lanes.get(author));
+      const arrow = `M${x(at)} ${lanes.get(author)}V${lanes.get(recipient) - 8 * way}m-3 ${-4 * way}l3 ${4 * way}l3 ${-4 * way}`;
+      marks[kind === "task" ? "spawn" : "mail"] += arrow;
+    }
+    const times = ticks(total, width);
+    marks.grid = times.map((ms) => `M${x(ms)} 0v${height}`).join("");
+    marks.seam = run.continuations.map((ms) => `M${x(ms)} 0v${height}`).join("");
+    for (const [kind, path] of Object.entries(paths)) path.setAttribute("d", marks[kind]);
+    drawing.style.width = `${width}px`;
+    drawing.style.height = `${height}px`;
+    const labels = times
+      .filter((ms) => x(ms) < width - 30)
+      .map((ms) => {
+        const label = h("span", {}, ms ? duration(ms) : "0");
+        label.style.left = `${x(ms)}px`;
+        return label;
+      });
+    axis.replaceChildren(...labels);
+  }
+
+  function update(latest, path) {
+    [run, selected] = [latest, path];
+    run.agents.forEach((agent, at) => {
+      if (!rows.has(agent.path)) rows.set(agent.path, makeRow(agent.path, onSelect));
+      const row = rows.get(agent.path);
+      const { input_tokens: read, cached_tokens: cached, output_tokens: written } = agent.tokens;
+      if (tree.children[at] !== row.element) tree.insertBefore(row.element, tree.children[at] ?? null);
+      setBadge(row.state, agent.state);
+      setText(row.tokens, read + written ? count(read + written) : "");
+      setText(row.cached, read ? `${Math.round((100 * cached) / read)}%` : "");
+      row.element.ariaSelected = agent.path === selected;
+      row.element.tabIndex = agent.path === selected ? 0 : -1;
+    });
+    draw();
+  }
+
+  const resizing = new ResizeObserver(draw);
+  resizing.observe(axis);
+  signal.addEventListener("abort", () => resizing.disconnect());
+  const head = h(
+    "div.lane.head",
+    {},
+    h("span", {}, "Agent"),
+    h("span", {}, "State"),
+    h("span.number.minor", {}, "Tokens"),
+    h("span.number.minor", {}, "Cached"),
+    axis,
+  );
+  const legend = h(
+    "div.legend",
+    {},
+    Object.entries(LEGEND).map(([kind, name]) => h(`span.is-${kind}`, {}, name)),
+  );
+  const element = h(
+    "section.card.flush",
+    { "aria-label": "Timeline" },
+    h("div.lanes", {}, head, h("div.plot", {}, tree, drawing)),
+    legend,
+  );
+  return { element, update };
+}
