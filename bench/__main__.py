@@ -5,7 +5,7 @@ import importlib
 
 import uvloop
 
-SUITES = ("cpu", "work", "scale", "wide", "voice", "accuracy")
+SUITES = ("cpu", "work", "scale", "wide", "voice", "accuracy", "soak")
 
 parser = argparse.ArgumentParser("python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
