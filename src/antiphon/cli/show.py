@@ -40,7 +40,11 @@ async def show(config: Config, database_url: str | None, response_id: str) -> No
         console.rule(Text(one_line(agent["path"], 300)), align="left")
         for line in transcripts[agent["path"]]:
             heading = f"{line.kind} {'from ' * (line.kind in _FROM)}{line.label}"
-            console.print(
-                Text(one_line(heading, 300), "cyan"),
-                Padding(Text(printable(line.text)), (0, 0, 0, 2), expand=False),
-            )
+            _print_entry(console, heading, line.text)
+            if line.result is not None:
+                _print_entry(console, "result", line.result)
+
+
+def _print_entry(console: Console, heading: str, text: str) -> None:
+    console.print(Text(one_line(heading, 300), "cyan"))
+    console.print(Padding(Text(printable(text)), (0, 0, 0, 2), expand=False))

@@ -9,7 +9,9 @@ from msgspec import Struct
 from antiphon.console.story import title_of
 from antiphon.engine import Engine, Run
 from antiphon.engine.history import decode_input
+from antiphon.engine.trace import Trace
 from antiphon.store.responses import Stored
+from antiphon.team.records import ROOT
 from antiphon.wire.response import UNFINISHED, Usage
 
 PAGE = 25
@@ -19,11 +21,6 @@ class _Body(Struct):
     status: str
     model: str
     usage: Usage | None = None
-
-
-class _Timing(Struct):
-    began: float
-    ms: int
 
 
 async def page_of(engine: Engine, tenant: str, before: str | None) -> dict[str, Any]:
@@ -38,28 +35,24 @@ async def page_of(engine: Engine, tenant: str, before: str | None) -> dict[str, 
 
 
 def _live(run: Run) -> dict[str, Any]:
-    body = _Body(run.response.status, run.response.model, Usage.summed(run.steps.tokens, breakdown=True))
-    return _row(
-        body, _Timing(run.tracer.trace.began, 0), title_of(run.history.given), run.history.previous_id
-    )
+    body = _Body(run.response.status, run.response.model, Usage.summed(run.steps.tokens, breakdown=False))
+    return _row(body, run.tracer.trace, title_of(run.history.given), run.history.previous_id)
 
 
 def _stored(stored: Stored) -> dict[str, Any]:
-    body, timing = (
-        msgspec.json.decode(stored.body, type=_Body),
-        msgspec.json.decode(stored.trace, type=_Timing),
-    )
-    return _row(body, timing, title_of(decode_input(stored.input)), stored.previous_id)
+    body = msgspec.json.decode(stored.body, type=_Body)
+    trace = msgspec.json.decode(stored.trace, type=Trace)
+    return _row(body, trace, title_of(decode_input(stored.input)), stored.previous_id)
 
 
-def _row(body: _Body, timing: _Timing, title: str, previous_id: str | None) -> dict[str, Any]:
+def _row(body: _Body, trace: Trace, title: str, previous_id: str | None) -> dict[str, Any]:
     return {
         "title": title,
         "continues": previous_id is not None,
         "status": body.status,
         "model": body.model,
-        "agents": len((body.usage and body.usage.by_agent) or [None]),
+        "agents": len({ROOT, *(span.agent for span in trace.spans)}),
         "tokens": body.usage.total_tokens if body.usage else 0,
-        "began": timing.began,
-        "ms": int((time.time() - timing.began) * 1000) if body.status in UNFINISHED else timing.ms,
+        "began": trace.began,
+        "ms": int((time.time() - trace.began) * 1000) if body.status in UNFINISHED else trace.ms,
     }

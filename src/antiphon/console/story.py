@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -19,7 +19,7 @@ from antiphon.store.responses import Stored
 from antiphon.team import records
 from antiphon.team.records import OUTCOMES, ROOT, text_of
 from antiphon.wire.errors import not_found
-from antiphon.wire.items import Item, Message
+from antiphon.wire.items import AgentMessage, Item, Message
 from antiphon.wire.response import UNFINISHED, Response, Tokens
 
 _LONGEST_GAP_MS = 3000
@@ -44,6 +44,8 @@ class Line(Struct, omit_defaults=True):
     kind: str
     text: str
     label: str = ""
+    result: str | None = None
+    """What a call returned, once it has."""
 
 
 def title_of(given: list[Item]) -> str:
@@ -77,6 +79,7 @@ class Story:
         return cls(engine, tenant, chapters)
 
     def overview(self) -> dict[str, Any]:
+        """Raises `ApiError` if the sealing key has changed."""
         last = self.chapters[-1].response
         trace, starts = self._timeline()
         return {
@@ -136,11 +139,12 @@ class Story:
                 tokens[path].add(used)
             for item in chapter.log:
                 states.setdefault(item.owner, "paused")
-        for letter in trace.mail:
-            if letter.kind in OUTCOMES:
-                states[letter.author] = _ENDS[letter.kind]
-            elif letter.kind == "task":
-                states[letter.recipient] = "paused"
+        for mail in self._records(lambda item: isinstance(item, AgentMessage)):
+            assert isinstance(mail, records.Mail)
+            if mail.kind in OUTCOMES:
+                states[mail.author] = _ENDS[mail.kind]
+            elif mail.kind is records.MailKind.TASK:
+                states[mail.agent] = "paused"
         if last.status != "completed":
             ending = {"failed": "failed", "cancelled": "stopped"}.get(
                 last.status, "waiting" if last.status in UNFINISHED else "paused"
@@ -162,8 +166,8 @@ class Story:
     def transcripts(self, only: str | None = None) -> dict[str, list[Line]]:
         """By agent. Raises `ApiError` if the sealing key has changed."""
         lines: dict[str, list[Line]] = defaultdict(list)
-        calls: dict[str, records.Call] = {}
-        for record in self._records(only):
+        calls: dict[str, Line] = {}
+        for record in self._records(lambda item: item.agent is None or only in (None, item.owner)):
             match record:
                 case records.Input():
                     text = "\n".join(part if isinstance(part, str) else "[image]" for part in record.parts)
@@ -179,19 +183,18 @@ class Story:
                         Line("compaction", "\n\n".join(text_of(each.parts) for each in record.context))
                     )
                 case records.Call():
-                    calls[record.id] = record
-                    lines[record.agent].append(Line("call", record.arguments, record.name))
-                case records.Result() if call := calls.get(record.call_id):
-                    lines[call.agent].append(Line("result", text_of(record.parts), call.name))
+                    calls[record.id] = Line("call", record.arguments, record.name)
+                    lines[record.agent].append(calls[record.id])
+                case records.Result() if record.call_id in calls:
+                    calls[record.call_id].result = text_of(record.parts)
         for path, text in self.chapters[-1].writing.items():
             lines[path].append(Line("writing", text))
         return lines
 
-    def _records(self, only: str | None) -> Iterator[records.Record]:
+    def _records(self, wanted: Callable[[Item], bool]) -> Iterator[records.Record]:
         for chapter in self.chapters:
             for item in chapter.log:
-                unfinished = getattr(item, "status", None) == "in_progress"
-                if not unfinished and (item.agent is None or only in (None, item.owner)):
+                if wanted(item) and getattr(item, "status", None) != "in_progress":
                     yield from self._codec.records(item)
 
 

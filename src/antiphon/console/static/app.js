@@ -1,7 +1,7 @@
 // The frame around the views: routing, the key and the theme.
 
 import { key } from "./api.js";
-import { field, h, notice } from "./dom.js";
+import { field, h, problemBox } from "./dom.js";
 import { runView } from "./run.js";
 import { runsView } from "./runs.js";
 import { talkView } from "./talk.js";
@@ -37,7 +37,7 @@ function keyView() {
     "form.card.sign-in",
     { onsubmit },
     h("h1", {}, "This server needs a key"),
-    key.get() && notice("That key is not valid."),
+    problemBox(key.get() && "That key is not valid."),
     field("API key", input),
     h("button.primary", {}, "Continue"),
   );

@@ -2,13 +2,16 @@
 
 import { badge, duration, h, setBadge } from "./dom.js";
 
+// A new tab keeps the call alive, and it inherits the key only from an opener.
+const linkTo = (id) => h("a", { href: `#/run/${id}`, target: "_blank", rel: "opener" }, "Open run");
+
 export class Dialogue {
   element = h("div.dialogue", { role: "log", "aria-label": "Conversation" });
   #items = new Map();
   #turn;
   #calls = new Map();
 
-  // Times count from the end of the caller's speech, or from sending the text.
+  // Times count from when the server ends the caller's turn, or from sending the text.
   beginTurn(id, text) {
     const words = h("span", {}, text);
     this.#turn = { at: performance.now(), timing: h("small.timing") };
@@ -35,10 +38,7 @@ export class Dialogue {
       case "response.foundry_agent_call_arguments.done":
         return item.querySelector("q").append(`${JSON.parse(event.arguments).input ?? ""}`);
       case "response.foundry_agent_call.in_progress":
-        return (
-          event.agent_response_id &&
-          item.append(h("a", { href: `#/run/${event.agent_response_id}`, target: "_blank" }, "Open run"))
-        );
+        return event.agent_response_id && item.append(linkTo(event.agent_response_id));
       case "response.foundry_agent_call.completed":
       case "response.foundry_agent_call.failed":
         setBadge(item.querySelector(".badge"), event.type.split(".").at(-1));
@@ -80,6 +80,5 @@ export class Dialogue {
   #add(id, target, element) {
     this.#items.set(id, target);
     this.element.append(element);
-    element.scrollIntoView({ block: "nearest" });
   }
 }

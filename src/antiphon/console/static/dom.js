@@ -8,13 +8,29 @@ export function h(selector, properties = {}, ...children) {
     if (name.includes("-") || name === "role") element.setAttribute(name, value);
     else element[name] = value;
   }
-  element.append(...children.flat().filter((child) => child || child === 0));
+  for (const child of children.flat()) if (child) element.append(child);
   return element;
 }
 
 // Leaves equal text alone, so that a selection survives an update.
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
+}
+
+// Moves only what is out of place, so that the focus survives an update.
+export function setChildren(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  children.forEach((child, at) => {
+    if (parent.children[at] !== child) parent.insertBefore(child, parent.children[at] ?? null);
+  });
+}
+
+// Keeps the end of a pane in view through a change, unless the reader has scrolled away from it.
+export function following(pane, change) {
+  const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
+  change();
+  if (atEnd) pane.scrollTop = pane.scrollHeight;
 }
 
 const STATES = { in_progress: "running", model: "working", tool: "in a tool", compaction: "compacting" };
@@ -26,12 +42,13 @@ export function setBadge(element, state) {
 }
 
 export const badge = (state) => setBadge(h("span"), state);
-export const notice = (message) => h("p.notice", { role: "alert" }, message);
+export const problemBox = (message) => h("p.notice", { role: "alert" }, message); // It hides when empty.
 export const empty = (title, ...text) => h("div.empty", {}, h("strong", {}, title), h("p", {}, ...text));
 export const field = (label, control) => h("label.field", {}, h("span", {}, label), control);
 export const options = (names) => names.map((name) => h("option", { value: name }, name));
 
 export const count = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+export const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;

@@ -5,6 +5,8 @@ import { h } from "./dom.js";
 const INLINE =
   /`([^`\n]+)`|\*\*([^*\n]+)\*\*|\*([^*\s][^*\n]*)\*|!?\[([^[\]\n]*)\]\((https?:\/\/[^\s()]+)\)/g;
 const BULLET = /^\s*(?:[-*+]|(\d+)[.)])\s+/;
+const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
+const DEEPEST_LIST = 8;
 
 function inline(text) {
   const nodes = [];
@@ -37,8 +39,22 @@ function table(rows) {
   return h("div.scroll", {}, h("table", {}, lines));
 }
 
-export function markdown(text) {
-  const lines = text.split(/\r?\n/);
+const indentOf = (line) => line.length - line.trimStart().length;
+
+// A line that is indented past the first belongs to the item above it.
+function list(lines, depth) {
+  const items = [];
+  for (const line of lines) {
+    if (indentOf(line) > indentOf(lines[0])) items.at(-1).push(line);
+    else items.push([line.replace(BULLET, "")]);
+  }
+  const elements = items.map(([first, ...rest]) => h("li", {}, inline(first), blocksOf(rest, depth + 1)));
+  const start = lines[0].match(BULLET)[1];
+  return start ? h("ol", { start }, elements) : h("ul", {}, elements);
+}
+
+function blocksOf(lines, depth) {
+  if (depth > DEEPEST_LIST) return [h("p", {}, lines.join("\n"))];
   const blocks = [];
   let at = 0;
   const take = (fits) => {
@@ -47,39 +63,33 @@ export function markdown(text) {
     return lines.slice(start, at);
   };
   const isFence = (line) => line.trimStart().startsWith("```");
-  const isPlain = (line) => line.trim() && !isFence(line) && !BULLET.test(line) && !/^(#+ |\||>)/.test(line);
+  const isPlain = (line) =>
+    line.trim() && !isFence(line) && ![BULLET, RULE, /^(#+ |\||>)/].some((mark) => mark.test(line));
   while (at < lines.length) {
     const line = lines[at];
     if (isFence(line)) {
       at++;
       blocks.push(h("pre", {}, take((each) => !isFence(each)).join("\n")));
       at++;
+    } else if (RULE.test(line)) {
+      blocks.push(h("hr"));
+      at++;
     } else if (BULLET.test(line)) {
-      const start = line.match(BULLET)[1];
-      const items = take((each) => BULLET.test(each)).map((each) =>
-        h("li", {}, inline(each.replace(BULLET, ""))),
-      );
-      blocks.push(start ? h("ol", { start }, items) : h("ul", {}, items));
+      const belongs = (each) => BULLET.test(each) || indentOf(each) > indentOf(line);
+      blocks.push(list(take(belongs), depth));
     } else if (line.startsWith("|")) {
       blocks.push(table(take((each) => each.startsWith("|"))));
     } else if (line.startsWith(">")) {
-      blocks.push(
-        h(
-          "blockquote",
-          {},
-          inline(
-            take((each) => each.startsWith(">"))
-              .join("\n")
-              .replace(/^> ?/gm, ""),
-          ),
-        ),
-      );
+      const quoted = take((each) => each.startsWith(">")).map((each) => each.replace(/^> ?/, ""));
+      blocks.push(h("blockquote", {}, inline(quoted.join("\n"))));
     } else if (isPlain(line)) {
-      blocks.push(h("p", {}, inline(take(isPlain).join("\n"))));
+      blocks.push(h("p", {}, inline(take(isPlain).join("\n").trim())));
     } else {
       if (line.trim()) blocks.push(h("h4", {}, inline(line.replace(/^#+ /, ""))));
       at++;
     }
   }
-  return h("div.prose", {}, blocks);
+  return blocks;
 }
+
+export const markdown = (text) => h("div.prose", {}, blocksOf(text.split(/\r?\n/), 0));

@@ -1,120 +1,82 @@
 // One run: its timeline, and the transcript of the chosen agent.
 
 import { call, poll } from "./api.js";
-import { badge, count, duration, empty, h, moment, notice, setBadge, setText } from "./dom.js";
-import { markdown } from "./markdown.js";
+import { badge, count, duration, empty, h, moment, plural, problemBox, setBadge, setText } from "./dom.js";
 import { taskBox } from "./task.js";
 import { timeline } from "./timeline.js";
+import { transcript } from "./transcript.js";
 
-const HEADINGS = {
-  user: "User",
-  developer: "Developer",
-  task: "Task from",
-  message: "Message from",
-  answer: "Answer from",
-  failure: "Failure of",
-  interruption: "Interruption of",
-  said: "Said",
-  writing: "Writing…",
-  thought: "Thought",
-  call: "Called",
-  result: "Result of",
-  compaction: "Compacted its context",
-};
-const FOLDED = ["thought", "call", "result", "compaction"];
+const LIVE_POLL_MS = 400;
+const ENDED_POLL_MS = 5000; // A continuation may yet come.
 
-function entry({ kind, text, label = "" }) {
-  const heading = h("span.heading", {}, `${HEADINGS[kind]} `, h("b", {}, label));
-  if (!FOLDED.includes(kind)) return h(`article.entry.is-${kind}`, {}, heading, markdown(text));
-  return h(
-    `details.entry.is-${kind}`,
-    {},
-    h("summary", {}, heading, h("span.gist", {}, text.slice(0, 200))),
-    h("pre", {}, text),
-  );
+function factsOf(run) {
+  const total = run.agents.reduce((sum, { tokens }) => sum + tokens.input_tokens + tokens.output_tokens, 0);
+  const agents = plural(run.agents.length, "agent");
+  return [run.model, agents, `${count(total)} tokens`, duration(run.ms), moment(run.began)].join(" · ");
 }
 
 export function runView(id, signal) {
   let selected = "/root";
   let run;
-  let shown = [];
   const title = h("h1");
   const state = badge("queued");
   const facts = h("span.facts");
-  const problem = h("div");
-  const speaker = h("h2");
-  const transcript = h("div.transcript");
-  const complain = (error) => problem.replaceChildren(notice(error.message));
+  const latestId = h("span.id.minor");
+  const problem = problemBox();
   const cancel = h(
     "button.danger",
-    { hidden: true, onclick: () => call(`v1/responses/${run.id}/cancel`, {}).then(refresh, complain) },
+    { hidden: true, onclick: () => call(`v1/responses/${run.id}/cancel`, {}).then(refresh, fail) },
     "Cancel",
   );
+  const words = transcript();
   const lanes = timeline((path) => {
     selected = path;
     lanes.update(run, path);
     refresh();
   }, signal);
 
-  // Entries that have not changed stay, and with them what the reader has opened or selected.
-  function showTranscript(path, lines) {
-    const keys = lines.map((line) => JSON.stringify([path, line]));
-    const differs = shown.findIndex((key, at) => key !== keys[at]);
-    const kept = differs < 0 ? shown.length : differs;
-    while (transcript.children.length > kept) transcript.lastChild.remove();
-    for (const line of lines.slice(kept)) transcript.append(entry(line));
-    shown = keys;
-    setText(speaker, path);
-  }
-
   async function load() {
     const path = selected;
     const latest = await call(`console/api/runs/${encodeURIComponent(id)}?agent=${encodeURIComponent(path)}`);
-    const live = ["queued", "in_progress"].includes(latest.status);
-    if (path !== selected) return 400;
+    if (path !== selected) return LIVE_POLL_MS;
     run = latest;
-    const tokens = run.agents.reduce(
-      (sum, agent) => sum + agent.tokens.input_tokens + agent.tokens.output_tokens,
-      0,
-    );
-    const agents = `${run.agents.length} agent${run.agents.length === 1 ? "" : "s"}`;
+    const live = ["queued", "in_progress"].includes(run.status);
+    [page.hidden, missing.hidden, cancel.hidden] = [false, true, !live];
+    title.title = run.title;
     setText(title, run.title || "Untitled");
     setBadge(state, run.status);
-    setText(
-      facts,
-      [run.model, agents, `${count(tokens)} tokens`, duration(run.ms), moment(run.began), run.id].join(" · "),
-    );
-    if (problem.textContent !== (run.error ?? ""))
-      problem.replaceChildren(run.error ? notice(run.error) : "");
-    cancel.hidden = !live;
-    page.hidden = false;
+    setText(facts, factsOf(run));
+    setText(latestId, run.id);
+    setText(problem, run.error ?? "");
     lanes.update(run, path);
-    showTranscript(path, run.transcript);
-    return live ? 400 : 5000;
+    words.update(
+      run.agents.find((agent) => agent.path === path),
+      run.transcript,
+    );
+    return live ? LIVE_POLL_MS : ENDED_POLL_MS;
   }
 
   function fail(error) {
-    const back = h("a", { href: "#/" }, "See all runs");
-    if (error.status === 404)
-      view.replaceChildren(
-        h(
-          "div.card",
-          {},
-          empty("No such run", "It was deleted, was not stored, or belongs to another key. ", back),
-        ),
-      );
-    else complain(error);
+    if (error.status === 404) [page.hidden, missing.hidden] = [true, false];
+    setText(problem, missing.hidden ? error.message : "");
   }
 
-  const top = h("div.run-head", {}, h("div", {}, title, h("p", {}, state, facts)), cancel);
-  const words = h("section.card", { "aria-label": "Transcript" }, speaker, transcript);
+  const missing = h(
+    "div.card",
+    { hidden: true },
+    empty(
+      "No such run",
+      "It was deleted, was not stored, or belongs to another key.",
+      h("br"),
+      h("a", { href: "#/" }, "See all runs"),
+    ),
+  );
   const page = h(
     "div.stack",
     { hidden: true },
-    top,
-    h("div.split", {}, h("div.stack.pinned", {}, lanes.element, taskBox()), words),
+    h("div.run-head", {}, h("div", {}, title, h("p", {}, state, facts, latestId)), cancel),
+    h("div.split", {}, lanes.element, words.element, taskBox()),
   );
-  const view = h("div.stack", {}, problem, page);
   const refresh = poll(signal, load, fail);
-  return view;
+  return h("div.stack", {}, problem, missing, page);
 }

@@ -1,8 +1,18 @@
 // The list of responses.
 
 import { call, poll } from "./api.js";
-import { badge, count, duration, empty, h, moment, notice, setBadge, setText } from "./dom.js";
+import { badge, count, duration, empty, h, moment, problemBox, setBadge, setChildren, setText } from "./dom.js";
 import { taskBox } from "./task.js";
+
+const COLUMNS = {
+  Task: "th",
+  Status: "th",
+  Model: "th.minor",
+  Agents: "th.number.minor",
+  Tokens: "th.number.minor",
+  Duration: "th.number",
+  Started: "th.number.minor",
+};
 
 function makeRow(run) {
   const title = run.title || (run.continues ? "Tool outputs" : "Untitled");
@@ -30,40 +40,20 @@ export function runsView(signal) {
   const cursors = [];
   let rows = new Map();
   const body = h("tbody");
-  const status = h("div");
+  const problem = problemBox();
+  const base = h("code", {}, new URL("v1", location.href).href);
+  const none = empty("No runs yet", "Start one above, or point an OpenAI SDK at ", base, ".");
   const newer = h("button", { onclick: () => (cursors.pop(), refresh()) }, "Newer");
   const older = h("button", { onclick: () => (cursors.push([...rows.keys()].at(-1)), refresh()) }, "Older");
   const pager = h("div.pager", { hidden: true }, newer, older);
-  const head = [
-    ["th", "Task"],
-    ["th", "Status"],
-    ["th.minor", "Model"],
-    ["th.number.minor", "Agents"],
-    ["th.number.minor", "Tokens"],
-    ["th.number", "Duration"],
-    ["th.number.minor", "Started"],
-  ];
-  const table = h(
-    "table.runs",
-    { hidden: true },
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        head.map(([tag, name]) => h(tag, {}, name)),
-      ),
-    ),
-    body,
-  );
+  const head = Object.entries(COLUMNS).map(([name, tag]) => h(tag, {}, name));
+  const table = h("table.runs", {}, h("thead", {}, h("tr", {}, head)), body);
+  const card = h("section.card.flush", { hidden: true }, none, table);
 
   async function load() {
     const page = await call(`console/api/runs${cursors.length ? `?before=${cursors.at(-1)}` : ""}`);
-    const before = [...rows.keys()].join();
     rows = new Map(page.runs.map((run) => [run.id, rows.get(run.id) ?? makeRow(run)]));
-    if (before !== [...rows.keys()].join())
-      body.replaceChildren(...[...rows.values()].map((row) => row.element));
+    setChildren(body, Array.from(rows.values(), (row) => row.element));
     for (const run of page.runs) {
       const { cells } = rows.get(run.id);
       setBadge(cells.status, run.status);
@@ -71,24 +61,14 @@ export function runsView(signal) {
       setText(cells.tokens, count(run.tokens));
       setText(cells.ms, duration(run.ms));
     }
-    const base = h("code", {}, new URL("v1", location.href).href);
-    status.replaceChildren(
-      rows.size ? "" : empty("No runs yet", "Start one above, or point an OpenAI SDK at ", base, "."),
-    );
-    table.hidden = !rows.size;
+    setText(problem, "");
+    [card.hidden, none.hidden, table.hidden] = [false, rows.size > 0, !rows.size];
     newer.disabled = !cursors.length;
     older.disabled = !page.has_more;
     pager.hidden = newer.disabled && older.disabled;
     return page.runs.some((run) => run.status === "in_progress") ? 1000 : 3000;
   }
 
-  const refresh = poll(signal, load, (error) => status.replaceChildren(notice(error.message)));
-  return h(
-    "div.stack.narrow",
-    {},
-    h("h1", {}, "Runs"),
-    taskBox({ autofocus: true }),
-    h("section.card.flush", {}, status, table),
-    pager,
-  );
+  const refresh = poll(signal, load, (error) => setText(problem, error.message));
+  return h("div.stack.narrow", {}, h("h1", {}, "Runs"), taskBox({ autofocus: true }), problem, card, pager);
 }

@@ -2,7 +2,7 @@
 
 import { call, key } from "./api.js";
 import { Dialogue } from "./dialogue.js";
-import { empty, field, h, notice, options } from "./dom.js";
+import { empty, field, following, h, options, problemBox, setText } from "./dom.js";
 import { Sound } from "./sound.js";
 
 export function talkView(signal) {
@@ -18,11 +18,11 @@ export function talkView(signal) {
     h("div.field", {}, h("span", {}, "Agents it may ask"), agents),
     h("label.check", {}, aloud, "Speak replies"),
   );
-  const problem = h("div");
-  const complain = (error) => problem.replaceChildren(notice(error.message));
+  const problem = problemBox();
+  const complain = (error) => setText(problem, error.message);
   const stage = h(
     "section.card.stage",
-    {},
+    { tabIndex: 0 },
     empty(
       "Say something",
       "The front model answers small talk itself, and hands hard questions to an agent. Talk over it to interrupt.",
@@ -38,7 +38,7 @@ export function talkView(signal) {
     required: true,
     autofocus: true,
     "aria-label": "Message",
-    placeholder: "Or type a message",
+    placeholder: "Type a message",
   });
 
   function dial() {
@@ -60,7 +60,7 @@ export function talkView(signal) {
     send("session.update", { session });
     dialogue = new Dialogue();
     stage.replaceChildren(dialogue.element);
-    problem.replaceChildren();
+    setText(problem, "");
     [settings.disabled, end.hidden] = [true, false];
     return line;
   }
@@ -72,7 +72,7 @@ export function talkView(signal) {
       line.responding = event.type === "response.created";
     const fault = event.error ?? event.warning ?? event.response?.status_details?.error;
     if (fault && fault.code !== "response_cancel_not_active") complain(fault);
-    dialogue.handle(event);
+    following(stage, () => dialogue.handle(event));
   }
 
   function hangUp() {
@@ -107,6 +107,7 @@ export function talkView(signal) {
     });
     send("response.create");
     dialogue.beginTurn(undefined, text.value);
+    stage.scrollTop = stage.scrollHeight;
     text.value = "";
   }
 
@@ -132,5 +133,5 @@ export function talkView(signal) {
   }, complain);
   signal.addEventListener("abort", hangUp);
   const controls = h("form.controls", { onsubmit }, microphone, text, h("button.primary", {}, "Send"), end);
-  return h("div.stack.narrow", {}, h("h1", {}, "Talk"), settings, problem, stage, controls);
+  return h("div.stack.narrow.talk", {}, h("h1", {}, "Talk"), settings, problem, stage, controls);
 }

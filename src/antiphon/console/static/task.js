@@ -1,7 +1,7 @@
 // The box that starts a team on a task.
 
 import { call } from "./api.js";
-import { h, notice, options } from "./dom.js";
+import { h, options, problemBox, setText } from "./dom.js";
 
 export function taskBox({ autofocus = false } = {}) {
   const task = h("textarea", {
@@ -16,10 +16,10 @@ export function taskBox({ autofocus = false } = {}) {
       form.requestSubmit();
     },
   });
-  const model = h("select", { "aria-label": "Model or agent" });
+  const model = h("select", { "aria-label": "Model or agent", hidden: true });
   const start = h("button.primary", {}, "Start");
-  const problem = h("div.wide");
-  const complain = (error) => problem.replaceChildren(notice(error.message));
+  const problem = problemBox();
+  const complain = (error) => setText(problem, error.message);
 
   async function onsubmit(event) {
     event.preventDefault();
@@ -35,11 +35,13 @@ export function taskBox({ autofocus = false } = {}) {
     start.disabled = false;
   }
 
-  call("console/api/setup").then((setup) => {
+  function offer(setup) {
     model.append(...options([...setup.models, ...Object.keys(setup.agents)]));
     model.hidden = !model.length;
-    if (setup.problem) complain({ message: setup.problem });
-  }, complain);
+    setText(problem, setup.problem ?? "");
+  }
+
+  call("console/api/setup").then(offer, () => {}); // The view around it says why the server does not answer.
   const form = h("form.card.task", { onsubmit }, task, model, start, problem);
   return form;
 }

@@ -1,14 +1,17 @@
-// The agent tree, with a lane of time beside each agent. Each kind of mark is one SVG path, however many there are.
+// The agent tree, with a lane of time beside each agent. All the marks of one kind are one SVG path.
 
-import { badge, count, duration, h, setBadge, setText } from "./dom.js";
+import { badge, count, duration, h, setBadge, setChildren, setText } from "./dom.js";
 
 const ROW = 32;
+const LONGEST_ARROW = 8 * ROW;
+const TICK_GAP = 64;
 const BARS = { waiting: 3, queued: 8, tool: 14, model: 14, compaction: 14, hosted: 6 };
 const LEGEND = {
   model: "model call",
   tool: "tool call",
   queued: "queued",
   waiting: "waiting",
+  failed: "failed",
   spawn: "task",
   mail: "mail",
 };
@@ -20,11 +23,18 @@ function svg(tag, className) {
 }
 
 function ticks(ms, width) {
-  const least = (ms * 90) / Math.max(width, 90);
+  const least = ms / Math.max(width / TICK_GAP, 3);
   const step = [1, 2, 5, 10]
     .map((each) => each * 10 ** Math.floor(Math.log10(least)))
     .find((each) => each >= least);
   return Array.from({ length: Math.ceil(ms / step) }, (_, at) => at * step);
+}
+
+// Unless it is `whole`, a long arrow shows only its ends: in a large team the shafts would hide the lanes.
+function arrow(x, from, to, whole) {
+  const way = Math.sign(to - from);
+  const shaft = whole || Math.abs(to - from) <= LONGEST_ARROW ? "" : `v${14 * way}M${x} ${to - 16 * way}`;
+  return `M${x} ${from}${shaft}V${to - 8 * way}m-3 ${-4 * way}l3 ${4 * way}l3 ${-4 * way}`;
 }
 
 function makeRow(path, onSelect) {
@@ -94,9 +104,9 @@ export function timeline(onSelect, signal) {
     }
     for (const [at, author, recipient, kind] of run.mail) {
       if (!lanes.has(author) || !lanes.has(recipient)) continue;
-      const way = Math.sign(lanes.get(recipient) - lanes.get(author));
-      const arrow = `M${x(at)} ${lanes.get(author)}V${lanes.get(recipient) - 8 * way}m-3 ${-4 * way}l3 ${4 * way}l3 ${-4 * way}`;
-      marks[kind === "task" ? "spawn" : "mail"] += arrow;
+      const [from, to] = [lanes.get(author), lanes.get(recipient)];
+      const whole = lanes.get(selected) === Math.max(from, to);
+      marks[kind === "task" ? "spawn" : "mail"] += arrow(x(at), from, to, whole);
     }
     const times = ticks(total, width);
     marks.grid = times.map((ms) => `M${x(ms)} 0v${height}`).join("");
@@ -105,7 +115,7 @@ export function timeline(onSelect, signal) {
     drawing.style.width = `${width}px`;
     drawing.style.height = `${height}px`;
     const labels = times
-      .filter((ms) => x(ms) < width - 30)
+      .filter((ms) => x(ms) < width - 28)
       .map((ms) => {
         const label = h("span", {}, ms ? duration(ms) : "0");
         label.style.left = `${x(ms)}px`;
@@ -116,17 +126,17 @@ export function timeline(onSelect, signal) {
 
   function update(latest, path) {
     [run, selected] = [latest, path];
-    run.agents.forEach((agent, at) => {
+    for (const agent of run.agents) {
       if (!rows.has(agent.path)) rows.set(agent.path, makeRow(agent.path, onSelect));
       const row = rows.get(agent.path);
       const { input_tokens: read, cached_tokens: cached, output_tokens: written } = agent.tokens;
-      if (tree.children[at] !== row.element) tree.insertBefore(row.element, tree.children[at] ?? null);
       setBadge(row.state, agent.state);
       setText(row.tokens, read + written ? count(read + written) : "");
       setText(row.cached, read ? `${Math.round((100 * cached) / read)}%` : "");
       row.element.ariaSelected = agent.path === selected;
       row.element.tabIndex = agent.path === selected ? 0 : -1;
-    });
+    }
+    setChildren(tree, Array.from(run.agents, (agent) => rows.get(agent.path).element));
     draw();
   }
 
