@@ -35,6 +35,9 @@ class Trace(Struct):
     spans: list[Span] = field(default_factory=list)
     mail: list[Letter] = field(default_factory=list)
 
+    def end_of(self, span: Span) -> int:
+        return self.ms if span.end is None else span.end
+
 
 class Tracer:
     def __init__(self) -> None:
@@ -52,8 +55,10 @@ class Tracer:
 
     def enter(self, agent: str, kind: str, name: str = "") -> Span:
         """End whatever the agent was doing, and begin something else."""
-        self.leave(agent)
-        span = self._open[agent] = self.begin(agent, kind, name)
+        span = self.begin(agent, kind, name)
+        if before := self._open.get(agent):
+            before.end = span.start  # Exactly, since a gap marks the end of a turn.
+        self._open[agent] = span
         return span
 
     def leave(self, agent: str) -> None:
@@ -71,7 +76,7 @@ class Tracer:
         self._open.clear()
         self.trace.ms = self.now()
         for span in self.trace.spans:
-            span.end = self.trace.ms if span.end is None else span.end
+            span.end = self.trace.end_of(span)
 
 
 def turns_of(trace: Trace) -> list[tuple[Span, list[Span]]]:
@@ -79,10 +84,11 @@ def turns_of(trace: Trace) -> list[tuple[Span, list[Span]]]:
     turns: list[tuple[Span, list[Span]]] = []
     latest: dict[str, tuple[Span, list[Span]]] = {}
     for span in trace.spans:
-        if span.agent not in latest or span.start > (latest[span.agent][0].end or 0) + 1:
+        if span.agent not in latest or span.start > trace.end_of(latest[span.agent][0]):
             latest[span.agent] = Span(span.agent, "turn", span.start), []
             turns.append(latest[span.agent])
         turn, spans = latest[span.agent]
-        turn.end = max(turn.end or 0, trace.ms if span.end is None else span.end)
+        turn.end = max(turn.end or 0, trace.end_of(span))
+        turn.failed = span.failed and span.kind != "hosted"
         spans.append(span)
     return turns

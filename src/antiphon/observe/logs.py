@@ -2,6 +2,7 @@
 
 import logging
 import os
+import traceback
 from contextvars import ContextVar
 
 import msgspec
@@ -12,7 +13,7 @@ from antiphon.config import ConfigError
 REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
-class _Json(logging.Formatter):
+class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": round(record.created, 3),
@@ -21,8 +22,9 @@ class _Json(logging.Formatter):
         }
         if request_id := REQUEST_ID.get():
             line["request_id"] = request_id
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
+        if record.exc_info and (fault := record.exc_info[1]):
+            # Not its message, which may quote the data that caused it.
+            line["exception"] = "".join(traceback.format_tb(fault.__traceback__)) + type(fault).__name__
         return msgspec.json.encode(line | getattr(record, "fields", {})).decode()
 
 
@@ -37,7 +39,7 @@ def configure() -> None:
     if level not in ("INFO", "WARNING", "ERROR"):
         raise ConfigError("ANTIPHON_LOG must be info, warning or error.")
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json())
+    handler.setFormatter(JsonFormatter())
     handler.addFilter(_is_not_a_malformed_request)
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelName(level)))
     logging.getLogger("antiphon").setLevel(level)

@@ -45,7 +45,7 @@ class Metrics:
         for span in trace.spans:
             if span.kind in self._calls:
                 seconds, failures = self._calls[span.kind]
-                seconds.observe(((span.end or trace.ms) - span.start) / 1000)
+                seconds.observe((trace.end_of(span) - span.start) / 1000)
                 if span.failed:
                     failures.inc()
         if usage := run.response.usage:

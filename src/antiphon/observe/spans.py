@@ -1,12 +1,11 @@
 """OpenTelemetry spans, by the GenAI conventions. It needs the extra `otel`."""
 
-import os
 from typing import Any
 
 from opentelemetry import propagate, trace
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind, StatusCode
@@ -19,9 +18,9 @@ class Spans:
     """A response's spans are made from its trace when it ends, and sent from another thread."""
 
     def __init__(self) -> None:
-        resource = Resource.create(
-            {} if os.environ.get("OTEL_SERVICE_NAME") else {"service.name": "antiphon"}
-        )
+        resource = Resource.create()
+        if SERVICE_NAME not in OTELResourceDetector().detect().attributes:
+            resource = resource.merge(Resource({SERVICE_NAME: "antiphon"}))
         self._provider = TracerProvider(resource=resource)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("antiphon")
@@ -45,7 +44,7 @@ class Spans:
             if span.failed:
                 made.set_attribute("error.type", "_OTHER")
                 made.set_status(StatusCode.ERROR)
-            made.end(began + (timeline.ms if span.end is None else span.end) * 10**6)
+            made.end(began + timeline.end_of(span) * 10**6)
             return trace.set_span_in_context(made)
 
         model = {"request.model": response.model, "provider.name": "antiphon"}
