@@ -10,6 +10,7 @@ from tests.support import toolserver
 from tests.support.backend import WAIT_ALL, call, hang, spawn, until
 from tests.support.client import LOOKUP, answer, check_stream, of_type, outputs, team
 from tests.support.command import served
+from tests.support.postgres import on_both_databases
 
 
 async def follow(client, response_id, after=openai.omit):
@@ -19,6 +20,7 @@ async def follow(client, response_id, after=openai.omit):
     ]
 
 
+@on_both_databases
 async def test_it_runs_without_its_client_and_streams_from_any_point(client, backend):
     go = asyncio.Event()
     backend.script = {"root": [[spawn("a"), WAIT_ALL], "All done."], "a": [[until(go.is_set), "A."]]}
@@ -35,6 +37,7 @@ async def test_it_runs_without_its_client_and_streams_from_any_point(client, bac
         assert await follow(client, queued.id, after) == events[after + 1 :]
 
 
+@on_both_databases
 async def test_it_pauses_for_a_function_and_is_continued(client, backend):
     backend.script = {"root": [call("lookup"), "Done."]}
     paused = await client.stream(tools=[LOOKUP], background=True)
@@ -44,6 +47,7 @@ async def test_it_pauses_for_a_function_and_is_continued(client, backend):
     assert answer(response) == "Done."
 
 
+@on_both_databases
 async def test_cancel_stops_the_backend_and_can_be_repeated(client, backend):
     backend.script = lambda _: ["Half", hang]
     queued = await client.create(background=True)
@@ -54,6 +58,7 @@ async def test_cancel_stops_the_backend_and_can_be_repeated(client, backend):
     assert check_stream(await follow(client, queued.id)).status == "cancelled"
 
 
+@on_both_databases
 async def test_a_foreground_response_can_be_cancelled_but_not_streamed_again(client, backend):
     backend.script = hang
     stream = await client.responses.create(input="Go.", stream=True)
@@ -64,6 +69,7 @@ async def test_a_foreground_response_can_be_cancelled_but_not_streamed_again(cli
         await follow(client, created.response.id)
 
 
+@on_both_databases
 async def test_deleting_it_stops_it(client, backend):
     backend.script = hang
     queued = await client.create(background=True)
@@ -74,6 +80,7 @@ async def test_deleting_it_stops_it(client, backend):
         await follow(client, queued.id)
 
 
+@on_both_databases
 async def test_it_fails_clearly_if_what_it_continues_is_gone_after_a_restart(start, backend):
     backend.script = {"root": ["One.", hang]}
     client = await start()

@@ -5,6 +5,9 @@ import pytest
 
 from tests.support.backend import WAIT_ALL, call, finish, hang, refuse, spawn, until
 from tests.support.client import LOOKUP, answer, outputs, refused, user
+from tests.support.postgres import on_both_databases
+
+pytestmark = on_both_databases
 
 
 async def texts(pages):

@@ -37,15 +37,25 @@ async def antiphon(*arguments, stdin=b""):
 
 @asynccontextmanager
 async def served(*arguments):
-    """Run `antiphon serve`, and give a client whose `process` is the server."""
+    """Run `antiphon serve`, and give a client whose `process` is the server and `log` is its stderr."""
     async with launched("serve", "--port", 0, *arguments) as process:
         said = b""
         while b"serving at" not in (line := await process.stderr.readline()):
             assert line, said.decode()
             said += line
         client = Client(line.decode().split()[-1].removesuffix("/v1"))
-        client.process = process
+        client.process, client.log = process, bytearray(said)
+        reader = asyncio.create_task(_copy(process.stderr, client.log))
         try:
             yield client
         finally:
             await client.sdk.close()
+            with suppress(ProcessLookupError):
+                process.kill()
+            await asyncio.gather(reader, process.wait())
+
+
+async def _copy(stream, log):
+    """A process blocks once a pipe that nobody reads is full."""
+    while data := await stream.read(2**16):
+        log += data

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Self
@@ -16,6 +17,7 @@ from antiphon.jobs.local import LocalQueue, Queue
 from antiphon.store.database import StoreError
 from antiphon.store.dialects import Postgres
 from antiphon.store.jobs import CANCEL, Batch, Job, JobStore
+from antiphon.store.responses import Stored
 from antiphon.wire.request import Request
 
 _log = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ class Jobs:
         self.queue = self._choose_queue()
         self._news: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         """For each response that someone follows, an event that its next commit sets."""
+        self._arriving: defaultdict[str, set[str]] = defaultdict(set)
+        """Each tenant's jobs that are being submitted, which the store may not have yet."""
 
     @classmethod
     @asynccontextmanager
@@ -55,7 +59,6 @@ class Jobs:
 
     async def submit(self, request: Request, run: Run) -> None:
         """Queue a request that `run` was prepared from. It is durable on return. Raises `ApiError`."""
-        self._engine.check_room(run.plan.tenant, await self._store.count(run.plan.tenant))
         lines: list[bytes] = []
         run.response.status = "queued"
         run.output.listener = lambda event: lines.append(msgspec.json.encode(event))
@@ -67,11 +70,19 @@ class Jobs:
             run.response.id, tenant, self._engine.codec(tenant).seal(replace(request, input=None), "request")
         )
 
-        async def queue() -> None:
-            await self._store.create(job, stored_form(run), Batch(len(lines) - 1, b"\n".join(lines)))
-            await self.queue.put(job.response_id)
+        # A client that hangs up must not leave a job that nobody starts.
+        await asyncio.shield(self._admit(job, stored_form(run), Batch(len(lines) - 1, b"\n".join(lines))))
 
-        await asyncio.shield(queue())  # A client that hangs up must not leave a job that nobody starts.
+    async def _admit(self, job: Job, stored: Stored, first: Batch) -> None:
+        arriving = self._arriving[job.tenant]
+        ahead = list(arriving)
+        arriving.add(job.response_id)
+        try:
+            self._engine.check_room(job.tenant, len(ahead) + await self._store.count(job.tenant, ahead))
+            await self._store.create(job, stored, first)
+        finally:
+            arriving.remove(job.response_id)
+        await self.queue.put(job.response_id)
 
     async def _work(self, response_id: str) -> None:
         """Bring a job to its end."""

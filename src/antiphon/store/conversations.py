@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, select, update
 
 from antiphon.store.database import Database
 from antiphon.store.schema import conversation_items as entries
@@ -26,10 +26,10 @@ class Conversation(NamedTuple):
     length: int
 
 
-def append(connection: Connection, conversation_id: str, items: Sequence[Item]) -> None:
-    """Does nothing if the conversation has been deleted."""
+def append(connection: Connection, conversation_id: str, items: Sequence[Item]) -> int | None:
+    """Return the conversation's new length. Does nothing if it has been deleted."""
     grow = update(conversations).where(conversations.c.id == conversation_id)
-    end = connection.scalar(
+    end: int | None = connection.scalar(
         grow.values(length=conversations.c.length + len(items), used_at=int(time.time())).returning(
             conversations.c.length
         )
@@ -45,6 +45,7 @@ def append(connection: Connection, conversation_id: str, items: Sequence[Item]) 
             for at, item in enumerate(items, end - len(items))
         ]
         connection.execute(insert(entries), rows)
+    return end
 
 
 def _key(item_id: str | None) -> str:
@@ -69,7 +70,9 @@ class Conversations:
             connection.execute(insert(conversations), conversation._asdict())
             append(connection, conversation.id, items)
 
-        await self._database.write(write)
+        await self._database.write_once(
+            write, lambda: select(conversations.c.id).filter_by(id=conversation.id)
+        )
         return conversation
 
     async def get(self, tenant: str, conversation_id: str) -> Conversation | None:
@@ -92,7 +95,18 @@ class Conversations:
         )
 
     async def add(self, conversation_id: str, items: Sequence[Item]) -> None:
-        await self._database.write(lambda connection: append(connection, conversation_id, items))
+        length = 0
+
+        def write(connection: Connection) -> None:
+            nonlocal length
+            length = append(connection, conversation_id, items) or 0
+
+        def last_item() -> Select[Any]:
+            place = {"conversation_id": conversation_id, "position": length - 1}
+            return select(entries.c.id).filter_by(**place, id=_key(items[-1].id))
+
+        if items:
+            await self._database.write_once(write, last_item)
 
     async def has_job(self, conversation_id: str) -> bool:
         """Whether a background response of the conversation is under way."""

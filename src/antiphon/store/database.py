@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import sqlalchemy
-from sqlalchemy import Connection, Executable
+from sqlalchemy import Connection, Executable, Select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from antiphon.config import ConfigError
@@ -82,6 +82,18 @@ class Database:
         self._queue.append((work, done))
         self._committer = self._committer or asyncio.create_task(self._commit_queue())
         return done
+
+    async def write_once(self, work: Work[object], evidence: Callable[[], Select[Any]]) -> None:
+        """A commit may succeed although its answer is lost. If `evidence` finds a row, this one did."""
+        tried = False
+
+        def write(connection: Connection) -> None:
+            nonlocal tried
+            if not (tried and connection.execute(evidence()).first()):
+                tried = True
+                work(connection)
+
+        await self.write(write)
 
     async def execute(self, *statements: Executable) -> int:
         """Write in one transaction, and return how many rows the first statement changed."""

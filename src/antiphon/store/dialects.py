@@ -73,11 +73,14 @@ class Postgres:
     def __init__(self, url: URL) -> None:
         if find_spec("procrastinate") is None:
             raise ConfigError("A postgresql:// database needs the extra 'postgres'.")
-        self.conninfo = url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self.parameters: dict[str, Any] = {
+            "connect_timeout": 10,
+            **url.translate_connect_args(username="user", database="dbname"),
+            **url.query,
+        }
+        """For libpq."""
         self.engine = sqlalchemy.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            hide_parameters=True,
-            connect_args={"connect_timeout": 10},
+            "postgresql+psycopg://", hide_parameters=True, connect_args=self.parameters
         )
 
         @event.listens_for(self.engine, "connect")

@@ -60,7 +60,7 @@ class JobStore:
             connection.execute(insert(jobs), job._asdict())
             _add(connection, job, first)
 
-        await self._database.write(write)
+        await self._database.write_once(write, lambda: select(responses.c.id).filter_by(id=stored.id))
 
     async def unfinished(self) -> Sequence[str]:
         return await self._database.scalars(select(jobs.c.response_id).order_by(jobs.c.response_id))
@@ -85,8 +85,9 @@ class JobStore:
 
         return await self._database.write(write)
 
-    async def count(self, tenant: str) -> int:
-        return int((await self._database.scalars(select(func.count()).where(jobs.c.tenant == tenant)))[0])
+    async def count(self, tenant: str, besides: Sequence[str]) -> int:
+        query = select(func.count()).where(jobs.c.tenant == tenant, jobs.c.response_id.not_in(besides))
+        return int((await self._database.scalars(query))[0])
 
     async def commit(self, job: Job, stored: Stored, batch: Batch) -> bool | None:
         """Return whether the job was asked to end, or None if this attempt no longer owns it.

@@ -53,7 +53,7 @@ class Responses:
             if turn and stored.conversation_id:
                 append(connection, stored.conversation_id, turn)
 
-        await self._database.write(write)
+        await self._database.write_once(write, lambda: select(responses.c.id).filter_by(id=stored.id))
 
     async def get(self, tenant: str, response_id: str) -> Stored | None:
         if not is_own_id(response_id):
