@@ -1,8 +1,10 @@
 """`antiphon serve`."""
 
 import asyncio
+import resource
 import signal
 import sys
+from contextlib import suppress
 
 from antiphon.config import Config
 from antiphon.engine import Engine
@@ -13,8 +15,9 @@ from antiphon.server import serving
 async def serve_until_stopped(config: Config, database_url: str | None, host: str, port: int) -> None:
     """SIGTERM drains first. Ctrl-C, or a second signal, stops at once."""
     logs.configure()
+    _allow_more_files()
     async with Engine.open(config, database_url) as engine, serving(engine, host, port) as server:
-        await engine.catalog.warm_up()
+        await server.warm_up()
         signals: asyncio.Queue[int] = asyncio.Queue()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
@@ -28,3 +31,10 @@ async def serve_until_stopped(config: Config, database_url: str | None, host: st
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             for task in ends:
                 task.cancel()
+
+
+def _allow_more_files() -> None:
+    """The usual soft limit, 1,024, would be reached long before `limits.connections`."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a lower ceiling than the one that it reports.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -33,6 +33,12 @@ class Server:
         self._app = app
         self._door = door
 
+    async def warm_up(self) -> None:
+        """Load the embedded models. Meanwhile the server is alive, but not ready. Raises `ApiError`."""
+        self._app[status.WARM].clear()
+        await self._app[ENGINE].catalog.warm_up()
+        self._app[status.WARM].set()
+
     async def drain(self) -> None:
         """Refuse new work, and wait a while for what is under way."""
         engine, sockets = self._app[ENGINE], self._app[SOCKETS]
@@ -65,6 +71,8 @@ async def serving(engine: Engine, host: str, port: int) -> AsyncIterator[Server]
     for module in (responses, websocket, conversations, voice, status, console):
         app.add_routes(module.routes)
     app[ENGINE], app[status.METRICS], app[SOCKETS] = engine, metrics, set()
+    app[status.WARM] = asyncio.Event()
+    app[status.WARM].set()
     async with AsyncExitStack() as stack:
         stack.enter_context(engine.database.dialect.serving())
         _export_spans(engine, stack)

@@ -19,6 +19,9 @@ from antiphon.store.passes import PREFIX, Passes
 from antiphon.wire.errors import ApiError, internal_error
 
 _log = logging.getLogger("antiphon.access")
+# Its one warning lists the protocols that a client offered, and a browser's key is among them.
+logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
+
 _KEYLESS = frozenset({"/health", "/ready", "/", "/console/{file}"})
 """Probes, and the console's own files, which hold no data."""
 _HUNG_UP = 499

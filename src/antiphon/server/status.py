@@ -10,7 +10,10 @@ from antiphon.server.common import ENGINE, JOBS, json_response
 from antiphon.store.database import StoreError
 from antiphon.wire.errors import not_found
 
+_DATABASE_SECONDS = 2
+
 METRICS = web.AppKey("metrics", Metrics)
+WARM = web.AppKey("warm", asyncio.Event)
 routes = web.RouteTableDef()
 
 
@@ -21,15 +24,20 @@ async def health(request: web.Request) -> web.Response:
 
 @routes.get("/ready")
 async def ready(request: web.Request) -> web.Response:
-    engine = request.app[ENGINE]
-    status = (
-        "draining" if engine.draining else "ok" if request.app[JOBS].queue.ready else "the job queue is down"
-    )
-    try:
-        await asyncio.wait_for(engine.database.scalars(sqlalchemy.select(1)), 2)
-    except (StoreError, TimeoutError):
-        status = "the database is down"
+    status = await _readiness(request.app)
     return json_response({"status": status}, 200 if status == "ok" else 503)
+
+
+async def _readiness(app: web.Application) -> str:
+    if app[ENGINE].draining:
+        return "draining"
+    if not app[WARM].is_set():
+        return "loading models"
+    try:
+        await asyncio.wait_for(app[ENGINE].database.scalars(sqlalchemy.select(1)), _DATABASE_SECONDS)
+    except (StoreError, TimeoutError):
+        return "the database is down"
+    return "ok" if app[JOBS].queue.ready else "the job queue is down"
 
 
 @routes.get("/metrics")
