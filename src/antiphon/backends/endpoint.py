@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from yarl import URL
 from antiphon.backends.base import BackendError, BrokenStreamError, Finish, OverflowedContextError
 from antiphon.backends.gate import Gate
 from antiphon.backends.listing import Listed, Listing
-from antiphon.backends.sse import Reader, StreamError, reported
+from antiphon.backends.sse import UNREADABLE, Reader, StreamError, reported
 from antiphon.config import Backend
 
 _TRANSIENT = frozenset({408, 409, 429, 500, 502, 503, 504, 529})
@@ -76,7 +77,7 @@ class Endpoint:
         """Raises `BackendError`."""
         try:
             return msgspec.json.decode(await self.exchange(path, body), type=kind)
-        except msgspec.DecodeError as error:
+        except UNREADABLE as error:
             raise self._error(StreamError(str(error))) from None
 
     async def models(self) -> list[Listed]:
@@ -188,11 +189,10 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
 
 def _retry_after(headers: Any) -> float:
     value = headers.get("Retry-After", "")
-    try:
-        return max(0, float(value))
-    except ValueError:
+    with suppress(ValueError, OverflowError):
         date = parsedate_tz(value)
-        return max(0, mktime_tz(date) - time.time()) if date else 0
+        return max(0, mktime_tz(date) - time.time() if date else float(value))
+    return 0
 
 
 def _describe(error: Exception) -> str:

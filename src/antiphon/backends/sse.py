@@ -8,6 +8,9 @@ import msgspec
 
 from antiphon.backends.base import Finish, Sink
 
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+"""What decoding a backend's JSON can raise."""
+
 _LONGEST_LINE = 32 * 2**20
 _OVERFLOW = re.compile(
     rb"context[ _](?:length|size|window|limit)|(?:prompt|input) (?:is )?too long|maximum model length"
@@ -67,7 +70,7 @@ class Reader(ABC):
                         self.event(line[5:])
                 elif line.startswith(b"error:"):  # Older builds of llama.cpp.
                     raise reported(line[6:])
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except UNREADABLE as error:
             raise StreamError(f"it sent an unreadable event ({error})") from None
         self.flush()
 
@@ -106,7 +109,7 @@ def reported(body: bytes) -> StreamError:
     """The error in a body of any of the shapes that backends use."""
     try:
         error: Any = msgspec.json.decode(body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         error = body.decode(errors="replace")
     if isinstance(error, list) and error:
         error = error[0]

@@ -1,8 +1,10 @@
-"""Token counts, which OpenAI's two APIs report in one shape under different names."""
+"""Token counts, which the APIs report in much the same shape under different names."""
 
 from msgspec import Struct
 
 from antiphon.wire.response import Tokens
+
+_MOST_TOKENS = 2**32
 
 
 class Details(Struct):
@@ -16,9 +18,14 @@ def tokens_of(
 ) -> Tokens:
     of_read, of_written = of_read or Details(), of_written or Details()
     return Tokens(
-        input_tokens=read or 0,
-        cached_tokens=of_read.cached_tokens or 0,
-        cache_write_tokens=of_read.cache_write_tokens or 0,
-        output_tokens=written or 0,
-        reasoning_tokens=of_written.reasoning_tokens or 0,
+        input_tokens=_bounded(read),
+        cached_tokens=_bounded(of_read.cached_tokens),
+        cache_write_tokens=_bounded(of_read.cache_write_tokens),
+        output_tokens=_bounded(written),
+        reasoning_tokens=_bounded(of_written.reasoning_tokens),
     )
+
+
+def _bounded(count: int | None) -> int:
+    """A nonsensical count is no reason to lose a reply, but it must not overflow what is computed from it."""
+    return min(max(count or 0, 0), _MOST_TOKENS)

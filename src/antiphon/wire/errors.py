@@ -95,6 +95,8 @@ def invalid(error: msgspec.ValidationError, within: str) -> ApiError:
 def decode(decoder: msgspec.json.Decoder[T], data: bytes | str | msgspec.Raw, within: str = "") -> T:
     """Decode a client's JSON, which sits at the path `within`. Raises `ApiError`."""
     try:
+        if isinstance(data, bytes) and not data.isascii():
+            data.decode()  # msgspec does not check the parts that it keeps raw, and some are echoed.
         if not isinstance(data, msgspec.Raw) and is_too_deep(data):  # A part has been checked with its whole.
             raise ApiError(f"The JSON nests more than {DEEPEST} deep.", code="invalid_json")
         return decoder.decode(data)

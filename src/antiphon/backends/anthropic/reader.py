@@ -7,7 +7,8 @@ from antiphon.backends.anthropic.messages import THINKING
 from antiphon.backends.arguments import Arguments
 from antiphon.backends.base import Finish, Sink
 from antiphon.backends.sse import Reader, StreamError, reported
-from antiphon.wire.response import IncompleteReason, Tokens
+from antiphon.backends.usage import Details, tokens_of
+from antiphon.wire.response import IncompleteReason
 
 
 class _Block(Struct, gc=False):
@@ -117,11 +118,10 @@ class AnthropicReader(Reader):
             self._release()
         usage = self._usage
         read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
-        tokens = Tokens(
-            input_tokens=(usage.input_tokens or 0) + read + written,
-            cached_tokens=read,
-            cache_write_tokens=written,
-            output_tokens=usage.output_tokens or 0,
-            reasoning_tokens=(usage.output_tokens_details or _Details()).thinking_tokens or 0,
+        tokens = tokens_of(
+            (usage.input_tokens or 0) + read + written,
+            Details(cached_tokens=read, cache_write_tokens=written),
+            usage.output_tokens,
+            Details(reasoning_tokens=(usage.output_tokens_details or _Details()).thinking_tokens),
         )
         return Finish(tokens, _CUTS.get(self._reason))
