@@ -12,6 +12,8 @@ GPU = '[backends.gpu]\nurl = "http://127.0.0.1:1/v1"\n'
     ("text", "complaint"),
     [
         ("[backends.gpu]\nurl = ", "is not valid TOML"),
+        ('model =\u00a0"a"', "(at line 1, column 8). The character there is '\\xa0' (no-break space)."),
+        ("# A model.\nmodel = \u201ca\u201d", "(left double quotation mark)"),
         ("[backends.gpu]", "'backends.gpu.url' is missing. Add it under [backends.gpu]."),
         ('[backends.gpu]\nurl = "localhost:8000"', "'backends.gpu.url' must be an http or https URL"),
         (GPU + "retrys = 1", "unknown key 'backends.gpu.retrys'. Did you mean 'retries'?"),
@@ -24,7 +26,7 @@ GPU = '[backends.gpu]\nurl = "http://127.0.0.1:1/v1"\n'
 )
 def test_a_mistake_is_named_with_its_fix(tmp_path, text, complaint):
     path = tmp_path / "antiphon.toml"
-    path.write_text(text)
+    path.write_text(text, encoding="utf-8")
     with pytest.raises(ConfigError) as caught:
         load(path)
     assert str(caught.value).startswith(f"{path}: ")

@@ -29,8 +29,11 @@ def _attachment(name: str) -> Content:
     kind = mimetypes.guess_type(name)[0]
     if kind in _IMAGES:
         return InputImage(f"data:{kind};base64,{base64.b64encode(_read(name)).decode()}")
-    label = "stdin" if name == "-" else name.encode(errors="replace").decode()
-    return InputText(f'<file name="{label}">\n{read_text(name).rstrip()}\n</file>')
+    return InputText(f'<file name="{_label(name)}">\n{read_text(name).rstrip()}\n</file>')
+
+
+def _label(name: str) -> str:
+    return "stdin" if name == "-" else name.encode(errors="replace").decode()
 
 
 def read_text(name: str) -> str:
@@ -38,9 +41,9 @@ def read_text(name: str) -> str:
     try:
         text = _read(name).decode("utf-8-sig")
     except UnicodeDecodeError:
-        text = "\0"
+        raise ConfigError(f"{_label(name)} is not UTF-8 text. Save it as UTF-8.") from None
     if "\0" in text:
-        raise ConfigError(f"{'stdin' if name == '-' else name} is not UTF-8 text. Save it as UTF-8.")
+        raise ConfigError(f"{_label(name)} holds NUL bytes, so it is not plain text. Save it as UTF-8 text.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -34,7 +34,7 @@ async def run_task(
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(response)) + b"\n")
     elif not run.error:
-        print(printable(response.answer))
+        sys.stdout.buffer.write(f"{printable(response.answer)}\n".encode())  # UTF-8, as its input is.
     if run.error:
         raise run.error
     if response.incomplete_details:

@@ -2,7 +2,9 @@
 
 import difflib
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from types import NoneType, UnionType
@@ -67,13 +69,25 @@ def load(path: Path | None = None, *, backend: str | None = None, model: str | N
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError("is not UTF-8 text. Save it as UTF-8.") from None
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"is not valid TOML: {error}.") from None
+        raise ConfigError(f"is not valid TOML: {error}.{_culprit(text, str(error))}") from None
+
+
+def _culprit(text: str, complaint: str) -> str:
+    """Name the character at fault, which may be invisible or a look-alike. Its line may hold a secret."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", complaint)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if not found.strip(" "):
+        return ""
+    return f" The character there is {found!r} ({unicodedata.name(found, 'unprintable').lower()})."
 
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
