@@ -5,6 +5,11 @@ import { badge, count, duration, h, setBadge, setChildren, setText } from "./dom
 const ROW = 32;
 const LONGEST_ARROW = 8 * ROW;
 const TICK_GAP = 64;
+const TICK_STEPS_MS = [
+  ...[5, 10, 20, 50, 100, 200, 500],
+  ...[1, 2, 5, 10, 15, 30].map((seconds) => seconds * 1000),
+  ...[1, 2, 5, 10, 15, 30, 60].map((minutes) => minutes * 60_000),
+];
 const BARS = { waiting: 3, queued: 8, tool: 14, model: 14, compaction: 14, hosted: 6 };
 const LEGEND = {
   model: "model call",
@@ -24,9 +29,7 @@ function svg(tag, className) {
 
 function ticks(ms, width) {
   const least = ms / Math.max(width / TICK_GAP, 3);
-  const step = [1, 2, 5, 10]
-    .map((each) => each * 10 ** Math.floor(Math.log10(least)))
-    .find((each) => each >= least);
+  const step = TICK_STEPS_MS.find((each) => each >= least) ?? least;
   return Array.from({ length: Math.ceil(ms / step) }, (_, at) => at * step);
 }
 
