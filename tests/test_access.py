@@ -15,13 +15,12 @@ from antiphon.server import console, conversations, responses, status, voice, we
 from tests.support.backend import WAIT, call, hang, spawn, until
 from tests.support.client import LOOKUP, Client, answer, outputs, refused, user
 from tests.support.command import antiphon, served
-from tests.support.http import fetch
+from tests.support.http import SOCKETS, fetch
 from tests.support.postgres import on_both_databases
 from tests.support.sockets import TEAM, connected
 from tests.support.voice import realtime, voice_live
 
 TENANTS = '[tenants.red]\nkeys_env = "RED_KEYS"\n[tenants.blue]\nkeys_env = "BLUE_KEYS"'
-SOCKETS = "/v1/responses", "/v1/realtime?model=scripted", "/voice-live/realtime?model=scripted"
 ROUTES = [
     (route.method, re.sub(r"\{.*?\}", "x", route.path))
     for module in (console, conversations, responses, status, voice, websocket)

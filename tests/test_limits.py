@@ -21,12 +21,11 @@ from antiphon.wire.tools import MOST_TOOLS
 from tests.support.backend import WAIT_ALL, hang, spawn, until
 from tests.support.client import LOOKUP, Client, answer, check_stream, refused, team, user
 from tests.support.command import antiphon, served
-from tests.support.http import fetch, readiness
+from tests.support.http import SOCKETS, fetch, readiness, until_readiness
 from tests.support.postgres import on_both_databases
 from tests.support.sockets import connected
 
 MIB = 2**20
-SOCKETS = "/v1/responses", "/v1/realtime?model=scripted", "/voice-live/realtime?model=scripted"
 
 
 @pytest.fixture
@@ -212,8 +211,7 @@ async def draining(backend, tmp_path):
         async with connected(client) as idle:
             stream = await client.responses.create(input="Go.", stream=True)
             client.process.terminate()
-            while await readiness(client) != "draining":  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
+            await until_readiness(client, "draining")
             yield client, stream, idle, go
 
 

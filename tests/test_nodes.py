@@ -11,7 +11,7 @@ import pytest
 from tests.support.backend import WAIT_ALL, call, hang, spawn, until
 from tests.support.client import LOOKUP, answer, check_stream, of_type, outputs, team, user
 from tests.support.command import antiphon, served
-from tests.support.http import readiness
+from tests.support.http import readiness, until_readiness
 from tests.support.postgres import on_postgres
 
 pytestmark = [on_postgres, pytest.mark.timeout(120)]
@@ -163,8 +163,7 @@ async def test_a_restart_of_postgres_loses_nothing(node, backend, postgres):
         assert answer(response) == answer(await b.responses.retrieve(response.id)) == "Half way."
     assert answer(await b.stream("Quick.", background=True)) == "Before."
     for client in (a, b):
-        while await readiness(client) != "ok":  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
+        await until_readiness(client, "ok")
 
 
 async def test_nodes_must_be_given_the_seal_key(database_url, monkeypatch):

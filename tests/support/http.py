@@ -1,9 +1,12 @@
 """Plain HTTP, for what the SDKs do not send."""
 
+import asyncio
 import json
 from typing import NamedTuple
 
 import aiohttp
+
+SOCKETS = "/v1/responses", "/v1/realtime?model=scripted", "/voice-live/realtime?model=scripted"
 
 
 class Reply(NamedTuple):
@@ -29,3 +32,8 @@ async def readiness(client):
     status = json.loads(reply.body)["status"]
     assert reply.status == (200 if status == "ok" else 503)
     return status
+
+
+async def until_readiness(client, status):
+    while await readiness(client) != status:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)

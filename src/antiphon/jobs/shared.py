@@ -16,6 +16,7 @@ from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
 from procrastinate.jobs import Status
 from procrastinate.worker import Worker
 from psycopg.conninfo import make_conninfo
+from psycopg_pool import AsyncConnectionPool
 
 from antiphon.jobs.local import Work
 from antiphon.store.database import Database
@@ -72,6 +73,9 @@ class SharedQueue:
             max_size=4,
             # Without transactions, a node that freezes holds no lock on the queue.
             configure=lambda connection: connection.set_autocommit(True),
+            # Start afresh now and then, or the pool's backoff would outlast a long outage by as much again.
+            reconnect_timeout=3,
+            reconnect_failed=AsyncConnectionPool.check,
         )
         self._app = procrastinate.App(connector=connector)
         self._worker = Worker(
