@@ -23,6 +23,19 @@ def request(prompt: Any, slots: int = 0, **more: Any) -> dict[str, Any]:
     return {"model": "scripted", "input": prompt, "stream": True, "store": True} | team | more
 
 
+def history(count: int, last: str) -> list[dict[str, str]]:
+    """A conversation of 400-byte messages."""
+    roles = ("user", "assistant")
+    earlier = [{"role": roles[at % 2], "content": f"Message {at:6}. " * 25} for at in range(count)]
+    return [*earlier, {"role": "user", "content": last}]
+
+
+async def metric(http: aiohttp.ClientSession, server: Server, name: str) -> int:
+    async with http.get(f"{server.url}/metrics") as reply:
+        lines = (await reply.text()).splitlines()
+    return round(sum(float(line.split()[-1]) for line in lines if line.startswith(name)))
+
+
 async def respond(http: aiohttp.ClientSession, server: Server, body: dict[str, Any]) -> dict[str, Any]:
     """The response, which must have completed."""
     async with http.post(f"{server.url}/v1/responses", data=msgspec.json.encode(body)) as reply:

@@ -142,6 +142,9 @@ async def _complete(request: web.Request) -> web.StreamResponse:
     _stats["calls"] += 1
     if _cache is not None:
         _read_through_cache(_cache, tools, messages)
+    if not body.get("stream"):
+        *_, (_, last) = _responses(reply, body["model"])
+        return web.Response(body=_encode(last["response"]), content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     chat, due = "messages" in body, due + reply.delay

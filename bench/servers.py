@@ -46,9 +46,10 @@ class Server(NamedTuple):
     folder: Path
     ready_seconds: float
 
-    def cpu(self) -> float:
-        """Seconds so far, over all threads and child processes."""
-        return sum(sum(each.cpu_times()[:4]) for each in (self.process, *self.process.children(True)))
+    def cpu(self, *, children: bool = True) -> float:
+        """Seconds so far, over all threads."""
+        processes = [self.process, *(self.process.children(recursive=True) if children else ())]
+        return sum(sum(each.cpu_times()[:4]) for each in processes)
 
     def memory(self) -> int:
         return int(self.process.memory_info().rss)

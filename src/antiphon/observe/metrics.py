@@ -51,7 +51,7 @@ class Metrics:
         if usage := run.response.usage:
             counts = usage.input_tokens, usage.input_tokens_details.cached_tokens, usage.output_tokens
             for tokens, count in zip(self._tokens, counts, strict=True):
-                tokens.inc(max(0, count))
+                tokens.inc(count)
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
