@@ -15,7 +15,7 @@ from antiphon.server import console, conversations, responses, status, voice, we
 from tests.support.backend import WAIT, call, hang, spawn, until
 from tests.support.client import LOOKUP, Client, answer, outputs, refused, user
 from tests.support.command import antiphon, served
-from tests.support.http import SOCKETS, fetch
+from tests.support.plain_http import SOCKETS, fetch
 from tests.support.postgres import on_both_databases
 from tests.support.sockets import TEAM, connected
 from tests.support.voice import realtime, voice_live

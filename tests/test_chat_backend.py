@@ -263,6 +263,19 @@ async def test_a_silent_backend_times_out(start, backend):
         await client.create()
 
 
+async def test_only_silence_counts_against_a_long_stream(start, backend):
+    async def trickle(turn):
+        for _ in range(12):
+            await turn.delta(content="a")
+            await asyncio.sleep(0.1)
+        await hang(turn)
+
+    client = await start("idle_timeout = 1")
+    backend.script = lambda turn: trickle if len(backend.turns) == 1 else "Done."
+    response = await client.stream()
+    assert [item.content[0].text for item in of_type(response, "message")] == ["a" * 12, "Done."]
+
+
 async def test_a_dead_backend_is_named_without_its_secrets(start):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -21,7 +21,7 @@ from antiphon.wire.tools import MOST_TOOLS
 from tests.support.backend import WAIT_ALL, hang, spawn, until
 from tests.support.client import LOOKUP, Client, answer, check_stream, refused, team, user
 from tests.support.command import antiphon, served
-from tests.support.http import SOCKETS, fetch, readiness, until_readiness
+from tests.support.plain_http import SOCKETS, fetch, readiness, until_readiness
 from tests.support.postgres import on_both_databases
 from tests.support.sockets import connected
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.backend import WAIT_ALL, call, hang, spawn, until
 from tests.support.client import LOOKUP, answer, check_stream, of_type, outputs, team, user
 from tests.support.command import antiphon, served
-from tests.support.http import readiness, until_readiness
+from tests.support.plain_http import readiness, until_readiness
 from tests.support.postgres import on_postgres
 
 pytestmark = [on_postgres, pytest.mark.timeout(120)]

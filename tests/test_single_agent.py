@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import aiohttp
 import openai
 import pytest
 
@@ -184,3 +185,15 @@ async def test_names_resolve_to_aliases_then_the_stand_in_then_the_backend(start
     client = await start(alias, model="chosen")
     assert (await client.create(model="gpt-6")).model == "chosen"
     assert (await client.create(model="fast")).model == "real-fast"
+
+
+async def test_a_proxy_that_speaks_http_1_0_gets_an_unchunked_stream(client, backend):
+    backend.script = {"root": ["Hello there."]}
+    body = {"model": "scripted", "input": "Hi", "stream": True}
+    async with (
+        aiohttp.ClientSession(version=aiohttp.HttpVersion10) as session,
+        session.post(f"{client.url}/v1/responses", json=body) as reply,
+    ):
+        frames = (await reply.text()).removesuffix("\n\n").split("\n\n")
+    assert all(frame.startswith("event: response.") for frame in frames)
+    assert frames[-1].startswith("event: response.completed")

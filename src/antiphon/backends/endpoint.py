@@ -40,9 +40,7 @@ class Endpoint:
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers=_headers(settings, key),
-            timeout=aiohttp.ClientTimeout(
-                sock_connect=settings.connect_timeout, sock_read=settings.idle_timeout
-            ),
+            timeout=aiohttp.ClientTimeout(sock_connect=settings.connect_timeout),
         )
 
     def url(self, path: str) -> URL:
@@ -60,10 +58,13 @@ class Endpoint:
             if isinstance(body, dict)
             else body
         )
-        method = "GET" if body is None else "POST"
+        settings = self._settings
+        method, patience = (
+            ("GET", settings.connect_timeout) if body is None else ("POST", settings.idle_timeout)
+        )
         try:
             async with (
-                asyncio.timeout(self._settings.connect_timeout if body is None else None),
+                asyncio.timeout(patience),
                 self._session.request(method, self.url(path), data=data, allow_redirects=False) as response,
             ):
                 await _check(response)
@@ -123,16 +124,18 @@ class Endpoint:
     async def _attempt(self, url: URL, body: bytes, reader: Reader, tenant: str) -> Finish:
         await self.gate.enter(tenant)
         try:
-            async with self._session.post(
-                url, data=aiohttp.BytesPayload(body, content_type=_JSON), allow_redirects=False
-            ) as response:
+            async with (
+                asyncio.timeout(self._settings.idle_timeout) as silence,
+                self._session.post(
+                    url, data=aiohttp.BytesPayload(body, content_type=_JSON), allow_redirects=False
+                ) as response,
+            ):
                 if response.status == 429:
                     self.gate.narrow()
                 await _check(response)
                 if response.content_type == _JSON:
                     raise StreamError(f"it sent JSON in place of a stream: {reported(await _read(response))}")
-                while data := await response.content.readany():
-                    reader.feed(data)
+                await self._relay(response.content, reader, silence)
             reader.feed(b"\n")
             finish = reader.finish()
             self.gate.widen()
@@ -141,6 +144,15 @@ class Endpoint:
             raise StreamError(_describe(error)) from None
         finally:
             self.gate.leave()
+
+    async def _relay(self, content: aiohttp.StreamReader, reader: Reader, silence: asyncio.Timeout) -> None:
+        """Moves the deadline in steps of a hundredth, since a new timer costs as much as reading a token."""
+        idle, clock, renew_at = self._settings.idle_timeout, asyncio.get_running_loop().time, 0.0
+        while data := await content.readany():
+            reader.feed(data)
+            if clock() > renew_at:
+                renew_at = clock() + idle / 100
+                silence.reschedule(renew_at + idle)
 
     def _error(self, error: StreamError, kind: type[BackendError] = BackendError) -> BackendError:
         detail = str(error).rstrip(".")

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
+from aiohttp import web
+
 from antiphon.wire.errors import ApiError
 
 MOST_BYTES = 32 * 2**20
@@ -18,28 +20,40 @@ TOO_SLOW = ApiError(
 class Outbox:
     """A run never waits for its reader: it drops events here, and the reader takes all there are at once.
 
-    When too much is unread it closes, calls `give_up`, and leaves the client a while to learn why.
+    `wake` is called when frames begin to wait, and on closing. When too much is unread the outbox
+    closes, calls `give_up`, and leaves the client a while to learn why.
     """
 
-    def __init__(self, transport: asyncio.Transport | None, give_up: Callable[[], None]) -> None:
+    def __init__(self, request: web.Request, wake: Callable[[], object], give_up: Callable[[], None]) -> None:
+        if request.transport is None:
+            raise ConnectionResetError
+        self.transport = request.transport
+        self.closed = False
         self.overflowed = False
-        self._transport = transport
+        self._wake = wake
         self._give_up = give_up
         self._frames: list[bytes] = []
         self._size = 0
-        self._closed = False
-        self._ready = asyncio.Event()
 
     def put(self, frame: bytes) -> None:
         """A frame of any size fits, as long as those before it are within the bound."""
-        if self._closed:
+        if self.closed or self.transport.is_closing():
             return
-        if self._size > MOST_BYTES:
+        if self._size + self.transport.get_write_buffer_size() > MOST_BYTES:
             self._overflow()
             return
+        if not self._frames:
+            self._wake()
         self._frames.append(frame)
         self._size += len(frame)
-        self._ready.set()
+
+    def take(self) -> list[bytes]:
+        frames, self._frames, self._size = self._frames, [], 0
+        return frames
+
+    def close(self) -> None:
+        self.closed = True
+        self._wake()
 
     def _overflow(self) -> None:
         self.overflowed = True
@@ -47,17 +61,4 @@ class Outbox:
         self.close()
         loop = asyncio.get_running_loop()
         loop.call_soon(self._give_up)  # A listener must not call back into its run.
-        if self._transport:
-            loop.call_later(_GRACE_SECONDS, self._transport.abort)
-
-    def close(self) -> None:
-        self._closed = True
-        self._ready.set()
-
-    async def take(self) -> list[bytes]:
-        """Wait for frames. None at all means that the outbox is closed."""
-        while not (self._frames or self._closed):
-            self._ready.clear()
-            await self._ready.wait()
-        frames, self._frames, self._size = self._frames, [], 0
-        return frames
+        loop.call_later(_GRACE_SECONDS, self.transport.abort)

@@ -17,7 +17,8 @@ class Socket:
         self.response = web.WebSocketResponse(
             max_msg_size=largest_body(request), compress=False, protocols=protocols
         )
-        self.outbox = Outbox(request.transport, lambda: self.give_up())
+        self._has_news = asyncio.Event()
+        self.outbox = Outbox(request, self._has_news.set, lambda: self.give_up())
         self.give_up: Callable[[], None] = lambda: None
         """Called when the client has fallen too far behind."""
         self.after_frame: Callable[[bytes], Awaitable[object] | None] | None = None
@@ -59,9 +60,16 @@ class Socket:
             if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                 yield message.data
 
+    async def _next_frames(self) -> list[bytes]:
+        """None at all means that the outbox is closed."""
+        while not ((frames := self.outbox.take()) or self.outbox.closed):
+            self._has_news.clear()
+            await self._has_news.wait()
+        return frames
+
     async def _send(self) -> None:
         with suppress(ConnectionError):
-            while frames := await self.outbox.take():
+            while frames := await self._next_frames():
                 for frame in frames:
                     await self.response.send_frame(frame, WSMsgType.TEXT)
                     if self.after_frame and (hold := self.after_frame(frame)):

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 
 import msgspec
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from antiphon.engine import Engine, Run
 from antiphon.server.outbox import TOO_SLOW, Outbox
@@ -26,37 +27,49 @@ def _farewell(error: ApiError, number: int) -> bytes:
     return _frame(ErrorEvent("error", number, error.code, error.message, error.param))
 
 
+async def _open(request: web.Request) -> web.StreamResponse:
+    response = web.StreamResponse(headers=_HEADERS)
+    if request.version >= HttpVersion11:
+        response.enable_chunked_encoding()
+    else:  # Some proxies speak HTTP/1.0, where only closing can end the body.
+        response.force_close()
+    await response.prepare(request)
+    return response
+
+
 async def stream_run(request: web.Request, engine: Engine, run: Run) -> web.StreamResponse:
     """Start a run, which lasts only as long as its client listens."""
     loop = asyncio.get_running_loop()
-    outbox = Outbox(request.transport, run.cancel)
+
+    def flush() -> None:
+        """Once a tick, straight to the socket: `response.write` would wake a task for every token."""
+        if (data := b"".join(outbox.take())) and not outbox.transport.is_closing():
+            outbox.transport.write(b"%x\r\n%b\r\n" % (len(data), data) if response.chunked else data)
 
     def keep_alive() -> None:
         outbox.put(_KEEP_ALIVE)
         timers[0] = loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)
 
-    engine.start(run, lambda event: outbox.put(_frame(event))).add_done_callback(lambda _: outbox.close())
+    outbox = Outbox(request, partial(loop.call_soon, flush), run.cancel)
+    engine.check_room(run.plan.tenant)  # While a refusal can still have its status.
+    response = await _open(request)
     timers = [loop.call_later(KEEP_ALIVE_SECONDS, keep_alive)]
     try:
-        response = web.StreamResponse(headers=_HEADERS)
-        await response.prepare(request)
-        while frames := await outbox.take():
-            await response.write(b"".join(frames))
+        await engine.respond(run, lambda event: outbox.put(_frame(event)))
+        flush()
         if outbox.overflowed:
             response.force_close()
             await response.write(_farewell(TOO_SLOW, run.output.sequence))
         return response
     finally:
         timers[0].cancel()
-        run.cancel()
 
 
 async def stream_stored(
     request: web.Request, batches: AsyncIterator[list[bytes]], after: int
 ) -> web.StreamResponse:
     """Send the events that follow number `after`, which are JSON already and start with their type."""
-    response = web.StreamResponse(headers=_HEADERS)
-    await response.prepare(request)
+    response = await _open(request)
     try:
         async for lines in batches:
             after += len(lines)
