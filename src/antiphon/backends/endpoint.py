@@ -135,7 +135,8 @@ class Endpoint:
                 await _check(response)
                 if response.content_type == _JSON:
                     raise StreamError(f"it sent JSON in place of a stream: {reported(await _read(response))}")
-                await self._relay(response.content, reader, silence)
+                # In a task of its own, a token resumes one coroutine and not all of its callers too.
+                await asyncio.create_task(self._relay(response.content, reader, silence))
             reader.feed(b"\n")
             finish = reader.finish()
             self.gate.widen()

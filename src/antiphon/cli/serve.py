@@ -1,6 +1,7 @@
 """`antiphon serve`."""
 
 import asyncio
+import gc
 import resource
 import signal
 import sys
@@ -18,6 +19,7 @@ async def serve_until_stopped(config: Config, database_url: str | None, host: st
     _allow_more_files()
     async with Engine.open(config, database_url) as engine, serving(engine, host, port) as server:
         await server.warm_up()
+        _collect_less_often()
         signals: asyncio.Queue[int] = asyncio.Queue()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
@@ -31,6 +33,12 @@ async def serve_until_stopped(config: Config, database_url: str | None, host: st
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             for task in ends:
                 task.cancel()
+
+
+def _collect_less_often() -> None:
+    """By default the collector would go through every open stream's objects many times a second."""
+    gc.freeze()
+    gc.set_threshold(20_000, 2, 5)
 
 
 def _allow_more_files() -> None:
