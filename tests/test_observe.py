@@ -43,16 +43,11 @@ async def collector(monkeypatch):
 
 
 async def run_team(url, backend, **options):
-    """Four model calls, of which the one by `bad` fails."""
+    """Five model calls, of which the one by `bad` fails."""
     backend.script = {
-        "root": [[spawn("good", SECRET), spawn("bad"), WAIT_ALL], SECRET],
+        "root": [[spawn("good", SECRET), WAIT_ALL], [spawn("bad"), WAIT_ALL], SECRET],
         "good": [SECRET],
-        "bad": [
-            [
-                until(lambda: backend.of("good") and backend.open == 1),
-                refuse(400, {"error": {"message": SECRET}}),
-            ]
-        ],
+        "bad": [refuse(400, {"error": {"message": SECRET}})],
     }
     client = Client(url, key=KEY)
     async with client.sdk:
@@ -105,10 +100,10 @@ async def test_metrics_count_requests_calls_and_tokens(keys, client, backend):
         ("http_requests_total", "/v1/responses", "200"): 1,
         ("http_requests_total", "unknown", "404"): 1,
         ("response_seconds_count", "completed"): 1,
-        ("call_seconds_count", "model"): 4,
+        ("call_seconds_count", "model"): 5,
         ("call_failures_total", "model"): 1,
-        ("tokens_total", "input"): 30,
-        ("tokens_total", "output"): 15,
+        ("tokens_total", "input"): 40,
+        ("tokens_total", "output"): 20,
     }
     metrics = await scrape(client.url)
     assert {name: metrics[name] for name in expected} == expected
@@ -133,7 +128,7 @@ async def test_spans_form_a_tree_in_the_callers_trace(keys, collector, backend):
         response = await run_team(server.url, backend, extra_headers=headers)
     spans, chat = spans_in(collector), ("chat scripted", [])
     turns = [
-        ("invoke_agent /root", [chat, chat]),
+        ("invoke_agent /root", [chat, chat, chat]),
         ("invoke_agent /root/good", [chat]),
         ("invoke_agent /root/bad", [chat]),
     ]
