@@ -51,7 +51,9 @@ class Endpoint:
             self._listing.cancel()
         await self._session.close()
 
-    async def exchange(self, path: str, body: dict[str, Any] | aiohttp.Payload | None = None) -> bytes:
+    async def exchange(
+        self, path: str, body: dict[str, Any] | aiohttp.Payload | None = None, **query: str
+    ) -> bytes:
         """One request, whose answer is not a stream. Raises `BackendError`."""
         data = (
             aiohttp.BytesPayload(msgspec.json.encode(body), content_type=_JSON)
@@ -65,7 +67,9 @@ class Endpoint:
         try:
             async with (
                 asyncio.timeout(patience),
-                self._session.request(method, self.url(path), data=data, allow_redirects=False) as response,
+                self._session.request(
+                    method, self.url(path), params=query, data=data, allow_redirects=False
+                ) as response,
             ):
                 await _check(response)
                 return await _read(response)

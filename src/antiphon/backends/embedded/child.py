@@ -43,6 +43,7 @@ def _serve(path: Path, launch: Launch) -> Any:
     params.model.path = str(path)
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [launch.key]
     params.n_parallel = settings.slots
+    params.slot_save_path = launch.folder + os.sep
     params.n_ctx = settings.context_window * settings.slots
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings.threads or _cores()
     params.enable_reasoning = 0

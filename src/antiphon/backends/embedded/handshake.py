@@ -8,6 +8,7 @@ from antiphon.config import Embedded
 class Launch(Struct):
     source: str
     key: str
+    folder: str
     settings: Embedded
 
 

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from msgspec.structs import replace
@@ -37,6 +38,7 @@ class EmbeddedModel:
         self._settings = settings
         self._process: asyncio.subprocess.Process | None = None
         self._endpoint: Endpoint | None = None
+        self._folder = TemporaryDirectory(prefix="antiphon-")
         self._starting: asyncio.Task[ChatModel] | None = None
 
     async def window(self) -> int:
@@ -51,7 +53,7 @@ class EmbeddedModel:
         assert process is not None
         try:
             if prompt.fans_out and self._endpoint and not self._endpoint.gate.active:
-                return await self._share_then_generate(model, prompt, sink)
+                await self._share(prompt, self._endpoint)
             return await model.generate(prompt, sink)
         except BackendError as error:
             with suppress(TimeoutError):  # A process's sockets close a moment before its exit is seen.
@@ -61,16 +63,25 @@ class EmbeddedModel:
             message = f"The embedded model's process died with status {process.returncode}."
             raise BrokenStreamError(message, status=502, code="backend_error") from error
 
-    async def _share_then_generate(self, model: ChatModel, prompt: Prompt, sink: Sink) -> Finish:
+    async def _share(self, prompt: Prompt, endpoint: Endpoint) -> None:
         """Put the prompt in every slot, so that no subagent has to read its inherited context again.
 
-        llama.cpp copies a cache between slots only for a request that asks for several completions.
+        llama.cpp keeps a copy between slots only if it goes through a file.
         """
-        assert self._endpoint is not None
-        extra = {"n": self._settings.slots, "max_tokens": 1}
-        everywhere = ChatModel(self._endpoint, self.name, replace(self.profile, extra_body=extra))
-        await everywhere.generate(replace(prompt, format=None, sampling=Sampling()), Transcript())
-        return await model.generate(prompt, sink)
+        first = ChatModel(
+            endpoint, self.name, replace(self.profile, extra_body={"id_slot": 0, "max_tokens": 1})
+        )
+        await first.generate(replace(prompt, format=None, sampling=Sampling()), Transcript())
+        if endpoint.gate.active:  # A copy would wait for the busy slot.
+            return
+        file = Path(self._folder.name, secrets.token_hex(8))
+        try:
+            with suppress(BackendError):  # On a full disk, the subagents are only slower.
+                for slot in range(self._settings.slots):
+                    action = "restore" if slot else "save"
+                    await endpoint.exchange(f"../slots/{slot}", {"filename": file.name}, action=action)
+        finally:
+            file.unlink(missing_ok=True)
 
     async def start(self) -> ChatModel:
         """Raises `BackendError`. Cancelling it leaves the start to go on for other callers."""
@@ -83,7 +94,7 @@ class EmbeddedModel:
         if find_spec("xllamacpp") is None:
             raise _cannot_start("it is not installed. Install the extra 'local', or pass --backend URL")
         await self._stop()
-        launch = Launch(self._source, secrets.token_hex(16), self._settings)
+        launch = Launch(self._source, secrets.token_hex(16), self._folder.name, self._settings)
         process = self._process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "antiphon.backends.embedded.child"),
             stdin=asyncio.subprocess.PIPE,
@@ -116,6 +127,7 @@ class EmbeddedModel:
             self._starting.cancel()
             await asyncio.gather(self._starting, return_exceptions=True)
         await self._stop()
+        self._folder.cleanup()
 
 
 def _cannot_start(reason: str) -> BackendError:
