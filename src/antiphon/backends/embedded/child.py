@@ -1,6 +1,7 @@
 """The process that fetches an embedded model and serves it on loopback, until its stdin closes."""
 
 import os
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -18,7 +19,7 @@ def main() -> None:
     reply = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever the libraries print must not pass for the reply.
     launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
-    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    watcher = threading.Thread(target=_exit_with_parent, args=(launch.folder,), daemon=True)
     watcher.start()
     try:
         server = _serve(fetch(launch.source), launch)
@@ -32,8 +33,9 @@ def main() -> None:
     watcher.join()
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(folder: str) -> None:
     sys.stdin.buffer.read()
+    shutil.rmtree(folder, ignore_errors=True)  # A parent that was killed could not.
     os._exit(0)
 
 

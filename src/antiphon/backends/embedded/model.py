@@ -81,7 +81,7 @@ class EmbeddedModel:
                     action = "restore" if slot else "save"
                     await endpoint.exchange(f"../slots/{slot}", {"filename": file.name}, action=action)
         finally:
-            file.unlink(missing_ok=True)
+            await asyncio.to_thread(file.unlink, missing_ok=True)
 
     async def start(self) -> ChatModel:
         """Raises `BackendError`. Cancelling it leaves the start to go on for other callers."""
