@@ -14,8 +14,11 @@ _TEAM_EXAMPLE = """\
 If the user asks for agents or subagents, first start all of them in one reply:
 {"calls":[{"spawn_agent":{"task_name":"NAME","message":"FIRST PART"}},\
 {"spawn_agent":{"task_name":"NAME","message":"SECOND PART"}}]}
-An agent takes its facts from the tools. Answer in a few plain sentences that keep every figure."""
-_USE_TOOLS = "You know no facts about this yet. Do not guess: reply with calls if a tool can give them."
+An agent takes its facts from the tools. Answer in a few plain sentences: \
+first each fact with its figures, then your conclusion."""
+_USE_TOOLS = """\
+You know no facts about this yet. Do not guess: reply with calls if a tool can give them. \
+Then answer at once with what you found. Other agents do the rest of the user's request."""
 
 
 def remind(entries: list[Entry]) -> list[Entry]:
