@@ -162,6 +162,8 @@ def _is_urgent(mail: Mail | Input) -> bool:
 
 def _entries(inbox: list[Mail | Input]) -> list[Entry]:
     """Turn what one step reads into context entries. Mail that is read together becomes one message."""
+    if len(inbox) == 1 and isinstance(inbox[0], Input):  # Most steps of a long history.
+        return [inbox[0]]
     entries: list[Entry] = []
     for _, group in groupby(inbox, type):
         batch = list(group)

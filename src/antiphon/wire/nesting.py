@@ -1,5 +1,6 @@
 """The limit on how deeply JSON may nest, which keeps every later step clear of the stack's end."""
 
+import gc
 from typing import Any
 
 import msgspec
@@ -19,15 +20,9 @@ def is_too_deep(data: bytes | str) -> bool:
     except RecursionError:
         return True
     for _ in range(DEEPEST):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node if type(node) is list else ())
-            if type(child) in (dict, list)
-        ]
-        if not level:
+        if not (level := gc.get_referents(*level)):  # The members of every list and dict, in one call.
             return False
-    return True
+    return any(isinstance(node, dict | list) for node in level)
 
 
 def is_object(text: str) -> bool:
