@@ -17,7 +17,8 @@ TOOL = {
 }
 
 client = OpenAI(base_url="http://127.0.0.1:8700/v1", api_key="unused")
-given, previous = "Use one subagent for each warehouse, lisbon and oslo. Which has more chairs?", None
+given = "Use two subagents, one for lisbon and one for oslo. Have each count the stock, then compare."
+previous = None
 
 while given:
     response = client.beta.responses.create(

@@ -34,6 +34,13 @@ async def test_an_answer_streams_as_plain_text(client, backend):
     assert "tools" not in backend.turns[0].body
 
 
+@pytest.mark.parametrize(("required", "shown"), [(["key"], '{"key":"..."}'), (True, "{}")])
+async def test_a_lone_agent_is_shown_a_call(client, backend, required, shown):
+    backend.script = {"root": [reply(answer="Fine.")]}
+    await client.stream(tools=[LOOKUP | {"parameters": LOOKUP["parameters"] | {"required": required}}])
+    assert backend.turns[0].messages[0]["content"].endswith(f'{{"calls":[{{"lookup":{shown}}}]}}')
+
+
 async def test_a_flat_team_spawns_once_and_waits_for_all(client, backend):
     backend.script = {
         "root": [spawns("a", "b"), reply(answer="Both.")],

@@ -16,6 +16,7 @@ If the user asks for agents or subagents, first start all of them in one reply:
 {"spawn_agent":{"task_name":"NAME","message":"SECOND PART"}}]}
 An agent takes its facts from the tools. Answer in a few plain sentences: \
 first each fact with its figures, then your conclusion."""
+_NO_GUESSES = "For a question that a tool covers, do not guess, but reply like this:"
 _USE_TOOLS = """\
 You know no facts about this yet. Do not guess: reply with calls if a tool can give them. \
 Then answer at once with what you found. Other agents do the rest of the user's request."""
@@ -38,9 +39,15 @@ def describe(tools: list[FunctionTool]) -> str:
         else:
             arguments = _dumps((tool.parameters or {}).get("properties", {}))
             lines.append(f"- {tool.name}({arguments}): {tool.description or ''}")
-    if actions.SPAWN in tools:
-        lines.append(_TEAM_EXAMPLE)
+    lines += [_TEAM_EXAMPLE] if actions.SPAWN in tools else [_NO_GUESSES, *map(_example, tools)]
     return "\n".join(lines)
+
+
+def _example(tool: FunctionTool) -> str:
+    """Small models follow no rule about when to call, unless they see the call."""
+    required = (tool.parameters or {}).get("required")
+    arguments = {str(name): "..." for name in required} if isinstance(required, list) else {}
+    return _dumps({"calls": [{tool.name: arguments}]})
 
 
 def transcribe(entries: list[Entry], *, as_json: bool, flat: bool) -> list[Entry]:
